@@ -13,230 +13,175 @@ Value mul(Builder&, Scalar, Scalar);
 
 namespace popgen::rt {
 
-// IEEE division, where Python's raises.
-double float_div(double a, double b) {
-  if (b != 0.0) return a / b;
-  double result{};
-  if (a == 0.0 || rt::isnan(a)) {
-    result = rt::nan;
+bool is_integer(DType dtype) {
+  return Int(static_cast<int>(category(dtype))) == 1;
+}
+
+bool is_floating(DType dtype) {
+  return Int(static_cast<int>(category(dtype))) == 2;
+}
+
+bool is_complex(DType dtype) {
+  return Int(static_cast<int>(category(dtype))) == 3;
+}
+
+bool is_signed(DType dtype) {
+  return !rt::contains(List<DType>{DType::bool_, DType::uint8}, dtype) &&
+      !rt::contains(List<DType>{DType::uint4, DType::uint16, DType::uint32, DType::uint64}, dtype);
+}
+
+DType real_type(DType dtype) {
+  return dtype == DType::complex64 ? DType::float32 : dtype == DType::complex128 ? DType::float64 : dtype;
+}
+
+DType complex_type(DType dtype) {
+  return rt::real_type(dtype) == DType::float64 ? DType::complex128 : DType::complex64;
+}
+
+DType float_type(Builder& ir, DType dtype) {
+  return Int(static_cast<int>(category(dtype))) >= 2 ? dtype : ir.default_float;
+}
+
+DType sum_type(DType dtype) {
+  return Int(static_cast<int>(category(dtype))) >= 2 ? dtype : DType::int64;
+}
+
+DType wide_type(DType dtype) {
+  return Int(static_cast<int>(category(dtype))) == 2 && Int(rt::bits(dtype)) == 16 ? DType::float32 : dtype;
+}
+
+DType promote_types(DType a, DType b) {
+  if (a == b) return a;
+  if (Int(static_cast<int>(category(a))) < Int(static_cast<int>(category(b))) ||
+      (Int(static_cast<int>(category(a))) == Int(static_cast<int>(category(b))) &&
+      Int(rt::bits(a)) < Int(rt::bits(b)))) {
+    const DType new_b = a;
+    a = b;
+    b = new_b;
+  }
+  if (Int(static_cast<int>(category(a))) != Int(static_cast<int>(category(b)))) {
+    return Int(static_cast<int>(category(a))) == 3 && b == DType::float64 ? DType::complex128 : a;
+  }
+  if (!(!rt::contains(List<DType>{DType::uint4, DType::uint16, DType::uint32, DType::uint64}, a) &&
+      !rt::contains(List<DType>{DType::uint4, DType::uint16, DType::uint32, DType::uint64}, b))) {
+    rt::refuse(rt::joined({"PyTorch does not promote ", rt::text(a), " with ", rt::text(b)}));
+  }
+  return Int(rt::bits(a)) > Int(rt::bits(b)) ? a : Int(static_cast<int>(category(a))) == 1 ? DType::int16 :
+      DType::float32;
+}
+
+DType promoted(std::optional<DType> seen, DType dtype) {
+  return !seen.has_value() ? dtype : rt::promote_types(*seen, dtype);
+}
+
+// A lower rank of operand counts only where it is of a higher category.
+std::optional<DType> outranking(std::optional<DType> higher, std::optional<DType> lower) {
+  if (!higher.has_value()) return lower;
+  if (!lower.has_value() || Int(static_cast<int>(category(*lower))) <= Int(static_cast<int>(category(*higher)))) {
+    return *higher;
+  }
+  return Int(static_cast<int>(category(*higher))) == 2 ? rt::complex_type(*higher) : *lower;
+}
+
+// As `torch.result_type`: tensors with axes outrank 0-d tensors, which outrank numbers.
+DType result_type(Builder& ir, const List<std::optional<Scalar>>& operands) {
+  std::optional<DType> tensors_or_none = std::nullopt;
+  std::optional<DType> zero_d_or_none = std::nullopt;
+  std::optional<DType> numbers_or_none = std::nullopt;
+  for (const std::optional<Scalar> operand : operands) {
+    if (operand.has_value()) {
+      const DType dtype = rt::scalar_type(*operand);
+      const Int rank = rt::standing(*operand);
+      if (rank == 0) {
+        const DType tensors = promoted(tensors_or_none, dtype);
+        tensors_or_none = std::optional<DType>(tensors);
+      } else if (rank == 1) {
+        const DType zero_d = promoted(zero_d_or_none, dtype);
+        zero_d_or_none = std::optional<DType>(zero_d);
+      } else {
+        DType numbers{};
+        if (Int(static_cast<int>(category(dtype))) == 3) {
+          numbers = promoted(numbers_or_none, rt::complex_type(ir.default_float));
+        } else {
+          numbers = promoted(numbers_or_none, Int(static_cast<int>(category(dtype))) == 2 ? ir.default_float : dtype);
+        }
+        numbers_or_none = std::optional<DType>(numbers);
+      }
+    }
+  }
+  const std::optional<DType> outranking1 = outranking(zero_d_or_none, numbers_or_none);
+  const std::optional<DType> result = outranking(tensors_or_none, outranking1);
+  if (!result.has_value()) rt::refuse("there is no operand to take a dtype from");
+  return *result;
+}
+
+// Whether a lowering with these outputs has to record its own gradient.
+bool differentiates(Builder& ir, const List<Value>& outputs) {
+  bool result{};
+  if (ir.differentiating) {
+    List<bool> per_output = {};
+    for (const Value output : outputs) {
+      per_output.push_back(Int(static_cast<int>(category(output.dtype()))) >= 2);
+    }
+    result = rt::any(per_output);
   } else {
-    const double math_copysign1 = rt::real_function("copysign", rt::inf, a);
-    result = math_copysign1 * rt::real_function("copysign", 1.0, b);
+    result = false;
   }
   return result;
 }
 
-Int truncate(double value) {
-  if (!(-9.223372036854776e+18 <= value && value < 9.223372036854776e+18)) {
-    rt::refuse("a float is out of the range of a 64-bit integer");
-  }
-  return Int(std::int64_t(value));
-}
-
-Int floor(double value) {
-  const Int whole = rt::truncate(value);
-  return rt::as<double>(whole) > value ? whole - 1 : whole;
-}
-
-Int ceil(double value) {
-  const Int whole = rt::truncate(value);
-  return rt::as<double>(whole) < value ? whole + 1 : whole;
-}
-
-Int round_even(double value) {
-  const Int whole = rt::truncate(value);
-  const double rest = rt::float_abs(value - rt::as<double>(whole));
-  return rest > 0.5 || (rest == 0.5 && rt::int_mod(whole, 2) == 1) ? whole + (value > 0.0 ? Int(1) : -1) : whole;
-}
-
-// After 64 rounds the result has overflowed, or depends only on whether the exponent is odd.
-Int int_pow(Int base, Int exponent) {
-  if (exponent < 0) rt::refuse("an integer cannot be raised to a negative power");
-  Int result = 1;
-  for ([[maybe_unused]] const Int unused : rt::int_range(0, std::min<Int>(exponent, 64 + rt::int_mod(exponent, 2)),
-      1)) {
-    result = result * base;
+// Opens the subgraph that computes a gradient. Returns the gradients of `outputs`, which are its inputs.
+List<Value> begin_gradient(Builder& ir, const List<Value>& outputs) {
+  ir.differentiating = false;
+  ir.open_graph();
+  List<Value> result = {};
+  for (const Value output : outputs) {
+    result.push_back(ir.input("", output.dtype(), output.shape()));
   }
   return result;
 }
 
-// An integer from Python may be of any width.
-Int as_integer(Scalar number, DType dtype) {
-  bool fits{};
-  if (Scalar(number).is_integral()) {
-    fits = INT64_MIN <= Int(Scalar(number).integer()) && Int(Scalar(number).integer()) <= 9223372036854775807;
-  } else {
-    fits = -9.223372036854776e+18 <= Scalar(number).real() && Scalar(number).real() < 9.223372036854776e+18;
+// Closes it. Returns copies of `outputs` whose gradients flow to `arguments` through that subgraph alone.
+List<Value> end_gradient(Builder& ir, const List<Value>& outputs, const List<std::optional<Value>>& arguments,
+    const List<std::optional<Value>>& gradients) {
+  if (rt::len(arguments) != rt::len(gradients)) {
+    rt::refuse(rt::joined({"there are ", rt::text(rt::len(gradients)), " gradients for ", rt::text(rt::len(arguments)),
+        " tensors"}));
   }
-  if (!fits) rt::refuse(rt::joined({"the constant is out of the range of ", rt::text(dtype)}));
-  const Int whole = Scalar(number).is_integral() ? Int(Scalar(number).integer()) :
-      Int(std::int64_t(Scalar(number).real()));
-  if (Int(rt::bits(dtype)) == 64) return whole;
-  const Int count = Int(rt::bits(dtype)) == 32 ? 4294967296 : Int(rt::bits(dtype)) == 16 ? 65536 :
-      Int(rt::bits(dtype)) == 8 ? Int(256) : 16;
-  const Int rest = rt::int_mod(whole, count);
-  return 2 * rest >= count && rt::is_signed(dtype) ? rest - count : rest;
-}
-
-// A sum with a far larger number keeps only the digits that the format has, and rounds ties to even.
-double nearest(double value, const std::tuple<double, double, double>& format) {
-  const double least = std::get<0>(format);
-  const double limit = std::get<1>(format);
-  const double factor = std::get<2>(format);
-  const double larger = rt::power_below(std::min<double>(std::max<double>(rt::float_abs(value), least),
-      limit)) * factor;
-  const double result = value + larger - larger;
-  return result == 0.0 ? value * 0.0 : rt::float_abs(result) < limit ? result : value * rt::inf;
-}
-
-// PyTorch narrows to the 16-bit types by way of float32.
-double as_float(double value, DType dtype) {
-  if (rt::isnan(value)) return rt::nan;
-  if (Int(rt::bits(dtype)) == 64) return value;
-  const double single = nearest(value, {1.1754943508222875e-38, 3.402823669209385e+38, 805306368.0});
-  if (Int(rt::bits(dtype)) == 32) {
-    return single;
-  } else {
-    return nearest(single, dtype == DType::float16 ? std::tuple<double, double,
-        double>{6.103515625e-05, 65536.0, 6597069766656.0} : std::tuple<double, double,
-        double>{1.1754943508222875e-38, 3.402823669209385e+38, 52776558133248.0});
+  List<std::tuple<Value, Value>> pairs = {};
+  static_cast<void>(rt::of_length(gradients, rt::len(arguments)));
+  for (const Int index : rt::int_range(0, rt::len(arguments), 1)) {
+    const std::optional<Value> x = rt::at(arguments, index);
+    const std::optional<Value> grad = rt::at(gradients, index);
+    if (x.has_value() && grad.has_value()) {
+      pairs.push_back({*x, *grad});
+    }
   }
-}
-
-// `number` as an element of `dtype`: floats round, integers wrap. uint64 is held as the int64 of the same bits.
-Scalar converted(Scalar number, DType dtype) {
-  if (!(!Scalar(number).is_value() && !Scalar(number).is_symbolic())) {
-    rt::refuse("the elements of a constant must be numbers");
+  List<Value> per_grad = {};
+  for (const std::tuple<Value, Value>& new_grad : pairs) {
+    [[maybe_unused]] const Value unused = std::get<0>(new_grad);
+    const Value grad_tensor = std::get<1>(new_grad);
+    per_grad.push_back(grad_tensor);
   }
-  if (Int(static_cast<int>(category(dtype))) == 1) return as_integer(number, dtype);
-  if (Int(static_cast<int>(category(dtype))) == 2) return as_float(Scalar(number).real(), dtype);
-  if (Int(static_cast<int>(category(dtype))) == 0) {
-    return Scalar(number).real() != 0.0 || Scalar(number).imag() != 0.0;
+  const Subgraph backward = (&ir.close_graph(per_grad));
+  ir.differentiating = true;
+  List<Value> per_x = {};
+  for (const std::tuple<Value, Value>& new_x : pairs) {
+    const Value x_tensor = std::get<0>(new_x);
+    [[maybe_unused]] const Value unused = std::get<1>(new_x);
+    per_x.push_back(x_tensor);
   }
-  const double as_float1 = as_float(Scalar(number).real(), rt::real_type(dtype));
-  const double as_float2 = as_float(Scalar(number).imag(), rt::real_type(dtype));
-  return Scalar(Complex{as_float1, as_float2});
-}
-
-// The element of a constant tensor with one element, or the size that a tensor was made from.
-Scalar known(Scalar scalar) {
-  if (!Scalar(scalar).is_value()) return scalar;
-  const Value value = Scalar(scalar).value();
-  if (Value(value)->data.has_value()) {
-    return rt::len(List<Scalar>(*Value(value)->data)) == 1 ? rt::at(List<Scalar>(*Value(value)->data), 0) : scalar;
+  const List<Value> inputs = rt::concatenated(outputs, per_x);
+  List<DType> per_x_list = {};
+  for (const Value x_tensor : outputs) {
+    per_x_list.push_back(x_tensor.dtype());
   }
-  const Value source = Value(value)->weak ? rt::present(rt::at(rt::inputs_of(value), 0)) : value;
-  return source.rank() == 0 && rt::maker(source) == "size_tensor" ?
-      Scalar(rt::at(rt::operand<Shape>(source, "values"), 0)) : scalar;
-}
-
-// Its rank in type promotion.
-Int standing(Scalar scalar) {
-  if (!Scalar(scalar).is_value() || Value(Scalar(scalar).value())->weak) return 2;
-  return Scalar(scalar).value().rank() != 0 ? Int(0) : 1;
-}
-
-bool is_constant(Scalar scalar) {
-  const Scalar number = rt::known(scalar);
-  return !Scalar(number).is_value() && !Scalar(number).is_symbolic();
-}
-
-bool is_number(Scalar scalar, double wanted) {
-  const Scalar number = rt::known(scalar);
-  if (Scalar(number).is_value() || Scalar(number).is_symbolic()) return false;
-  return Scalar(number).real() == wanted && Scalar(number).imag() == 0.0;
-}
-
-double cfloat(Scalar scalar) {
-  const Scalar number = rt::known(scalar);
-  if (!(!Scalar(number).is_symbolic())) {
-    rt::refuse(rt::joined({"a constant is needed, but the size `", rt::text(Scalar(number).size()), "` is dynamic"}));
+  List<Shape> per_x_2 = {};
+  for (const Value x_tensor : outputs) {
+    per_x_2.push_back(x_tensor.shape());
   }
-  if (!(!Scalar(number).is_value())) {
-    rt::refuse("a constant is needed, but this value is known only when the graph runs");
-  }
-  if (!(!(Scalar(number).tag() == Scalar::Tag::complex))) {
-    rt::refuse("a real number is needed, not a complex one");
-  }
-  return Scalar(number).real();
-}
-
-Int clong(Scalar scalar) {
-  const Scalar number = rt::known(scalar);
-  if (Scalar(number).is_integral()) return Int(Scalar(number).integer());
-  const double real = rt::cfloat(number);
-  if (rt::as<double>(rt::truncate(real)) != real) {
-    rt::refuse(rt::joined({"an integer is needed, not ", rt::text(real)}));
-  }
-  return rt::truncate(real);
-}
-
-Int cint(Scalar scalar) {
-  const Int number = rt::clong(scalar);
-  if (!(-2147483648 <= number && number <= 2147483647)) {
-    rt::refuse(rt::joined({rt::text(number), " does not fit 32 bits"}));
-  }
-  return number;
-}
-
-List<Int> clong_list(const List<Scalar>& items) {
-  List<Int> result = {};
-  for (const Scalar item : items) {
-    result.push_back(rt::clong(item));
-  }
-  return result;
-}
-
-Size as_size(Builder& ir, Scalar scalar, bool natural) {
-  const Scalar number = rt::known(scalar);
-  if (Scalar(number).is_value()) {
-    return rt::read_size(ir, Scalar(number).value(), std::nullopt, natural ? Int(0) : -4611686018427387904);
-  }
-  return Scalar(number).is_symbolic() ? Scalar(number).size() : Size(rt::clong(number));
-}
-
-bool is_size(Scalar number) {
-  return Scalar(number).is_integral() || Scalar(number).is_symbolic();
-}
-
-Size combined(const std::string& operation, Size a, Size b) {
-  return operation == "add" ? a + b : operation == "sub" ? a - b : a * b;
-}
-
-double combined_2(const std::string& operation, double a, double b) {
-  return operation == "add" ? a + b : operation == "sub" ? a - b : a * b;
-}
-
-// Integral where both operands are, else on floats.
-Scalar arithmetic(const std::string& operation, Scalar first, Scalar second) {
-  const Scalar a = rt::known(first);
-  const Scalar b = rt::known(second);
-  const bool is_size1 = is_size(a);
-  bool chosen{};
-  if (is_size1) {
-    chosen = is_size(b);
-  } else {
-    chosen = false;
-  }
-  if (chosen) return combined(operation, Scalar(a).size(), Scalar(b).size());
-  const double cfloat3 = rt::cfloat(a);
-  return combined_2(operation, cfloat3, rt::cfloat(b));
-}
-
-Scalar scalar_add(Scalar a, Scalar b) {
-  return arithmetic("add", a, b);
-}
-
-Scalar scalar_sub(Scalar a, Scalar b) {
-  return arithmetic("sub", a, b);
-}
-
-Scalar scalar_mul(Scalar a, Scalar b) {
-  return arithmetic("mul", a, b);
-}
-
-Scalar scalar_neg(Scalar scalar) {
-  return rt::scalar_mul(-1, scalar);
+  return ir.emit("custom_gradient", rt::as<List<std::optional<Value>>>(inputs), {{"backward", *backward}}, per_x_list,
+      [&] { return List<Shape>(per_x_2); });
 }
 
 // Where `index` points in a list, negative indices counting from the end.
@@ -341,6 +286,402 @@ List<Value> present_tensors(const List<std::optional<Value>>& values) {
     result.push_back(rt::present(value));
   }
   return result;
+}
+
+// IEEE division, where Python's raises.
+double float_div(double a, double b) {
+  if (b != 0.0) return a / b;
+  double result{};
+  if (a == 0.0 || rt::isnan(a)) {
+    result = rt::nan;
+  } else {
+    const double math_copysign1 = rt::real_function("copysign", rt::inf, a);
+    result = math_copysign1 * rt::real_function("copysign", 1.0, b);
+  }
+  return result;
+}
+
+Int truncate(double value) {
+  if (!(-9.223372036854776e+18 <= value && value < 9.223372036854776e+18)) {
+    rt::refuse("a float is out of the range of a 64-bit integer");
+  }
+  return Int(std::int64_t(value));
+}
+
+Int floor(double value) {
+  const Int whole = rt::truncate(value);
+  return rt::as<double>(whole) > value ? whole - 1 : whole;
+}
+
+Int ceil(double value) {
+  const Int whole = rt::truncate(value);
+  return rt::as<double>(whole) < value ? whole + 1 : whole;
+}
+
+Int round_even(double value) {
+  const Int whole = rt::truncate(value);
+  const double rest = rt::float_abs(value - rt::as<double>(whole));
+  return rest > 0.5 || (rest == 0.5 && rt::int_mod(whole, 2) == 1) ? whole + (value > 0.0 ? Int(1) : -1) : whole;
+}
+
+// After 64 rounds the result has overflowed, or depends only on whether the exponent is odd.
+Int int_pow(Int base, Int exponent) {
+  if (exponent < 0) rt::refuse("an integer cannot be raised to a negative power");
+  Int result = 1;
+  for ([[maybe_unused]] const Int unused : rt::int_range(0, std::min<Int>(exponent, 64 + rt::int_mod(exponent, 2)),
+      1)) {
+    result = result * base;
+  }
+  return result;
+}
+
+std::tuple<DType, Shape> tensor_type(Value value) {
+  return {value.dtype(), value.shape()};
+}
+
+// `value` with other expressions for its sizes, which the caller knows to be equal wherever this node runs.
+Value restated(Builder& ir, Value value, const Shape& shape) {
+  if (value.shape() == shape) {
+    return value;
+  } else {
+    const List<Value> restating_node1 = ir.emit("identity", {value}, {{"shape", Shape(shape)}}, {value.dtype()},
+        [&] { return List<Shape>({shape}); });
+    return rt::at(restating_node1, 0);
+  }
+}
+
+Value with_shape(Builder& ir, Value value, const Shape& shape) {
+  if (rt::shapes_equal(value.shape(), shape) == 0) {
+    rt::refuse(rt::joined({"a tensor of shape ", rt::text(value.shape()), " cannot have the shape ", rt::text(shape)}));
+  }
+  return rt::restated(ir, value, shape);
+}
+
+// Undoes `wide_type` on a result.
+Value narrowed(Builder& ir, Value value, DType dtype) {
+  if (value.dtype() != dtype && value.dtype() == rt::wide_type(dtype)) {
+    return ir.tensor(value, rt::real_type(dtype));
+  } else {
+    return value;
+  }
+}
+
+std::tuple<DType, std::optional<Shape>> meta_output(Builder& ir, Int index) {
+  const std::optional<List<std::tuple<DType, std::optional<Shape>>>> outputs = rt::meta_outputs(ir);
+  if (!outputs.has_value()) {
+    rt::refuse("the rule asks PyTorch's meta kernel about its output, and the caller gave none");
+  }
+  return rt::at(*outputs, index);
+}
+
+DType meta_type(Builder& ir, Int index) {
+  const std::tuple<DType, std::optional<Shape>> meta_output1 = meta_output(ir, index);
+  return std::get<0>(meta_output1);
+}
+
+Shape meta_shape(Builder& ir, Int index) {
+  const std::tuple<DType, std::optional<Shape>> meta_output1 = meta_output(ir, index);
+  const std::optional<Shape> shape = std::get<1>(meta_output1);
+  if (!shape.has_value()) {
+    rt::refuse("output_shape() needs fixed input sizes, or a rule that declares its `shape`");
+  }
+  return rt::sliced(*shape, std::nullopt, std::nullopt, 1);
+}
+
+// `dtypes` are those of the outputs of a copy of the node, where the rule gives them.
+None require_copy(Builder& ir, const List<std::optional<Value>>& inputs, const List<DType>& dtypes) {
+  const Int count = rt::len(rt::node_inputs(ir));
+  if (rt::len(inputs) != count) {
+    rt::refuse(rt::joined({"this `", rt::node_operator(ir), "` has ", rt::text(count), " inputs, not ",
+        rt::text(rt::len(inputs))}));
+  }
+  rt::check_copy(ir, inputs, dtypes);
+  return {};
+}
+
+Value kept(Builder& ir, const std::optional<List<std::optional<Value>>>& inputs) {
+  const Int count = rt::len(rt::node_outputs(ir));
+  if (count != 1) {
+    rt::refuse(rt::joined({"`kept` needs a node of one output, but `", rt::node_operator(ir), "` has ",
+        rt::text(count)}));
+  }
+  if (!inputs.has_value()) return rt::append_copy(ir, rt::node_inputs(ir));
+  require_copy(ir, *inputs, {});
+  return rt::append_copy(ir, *inputs);
+}
+
+List<Value> rebuilt(Builder& ir, const List<std::optional<Value>>& inputs, const List<DType>& dtypes) {
+  if (rt::len(dtypes) <= 0) rt::refuse("`rebuilt` needs the dtypes of the outputs");
+  require_copy(ir, inputs, dtypes);
+  List<Shape> per_output = {};
+  for (const Value output : rt::node_outputs(ir)) {
+    per_output.push_back(output.shape());
+  }
+  return rt::emit_copy(ir, inputs, dtypes, per_output);
+}
+
+List<Value> computed_in(Builder& ir, DType dtype) {
+  const DType own = rt::node_dtype(ir);
+  List<std::optional<Value>> inputs = rt::node_inputs(ir);
+  const List<Value> outputs = rt::node_outputs(ir);
+  const List<std::optional<Value>> column = rt::node_inputs(ir);
+  for (const Int place : rt::int_range(0, rt::len(column), 1)) {
+    const std::optional<Value> x = rt::at(column, place);
+    if (x.has_value() && (*x).dtype() == own && (Int(static_cast<int>(category(own))) == 2 ||
+        rt::takes_data(ir, place))) {
+      const Value item = op::cast(ir, *x, dtype);
+      inputs = rt::replaced(inputs, place, std::optional<Value>(item));
+    }
+  }
+  List<DType> per_place_y = {};
+  for (const Int place : rt::int_range(0, rt::len(outputs), 1)) {
+    const Value y = rt::at(outputs, place);
+    per_place_y.push_back(rt::gives_data(ir, place) ? dtype : y.dtype());
+  }
+  const List<Value> results = rt::rebuilt(ir, inputs, per_place_y);
+  List<Value> per_result_y = {};
+  static_cast<void>(rt::of_length(outputs, rt::len(results)));
+  for (const Int index : rt::int_range(0, rt::len(results), 1)) {
+    const Value result = rt::at(results, index);
+    const Value y = rt::at(outputs, index);
+    per_result_y.push_back(op::cast(ir, result, y.dtype()));
+  }
+  return per_result_y;
+}
+
+List<double> numbers(Value value) {
+  if (!Value(value)->data.has_value() || Int(static_cast<int>(category(value.dtype()))) == 3) return {};
+  List<double> result{};
+  if (value.dtype() != DType::uint64) {
+    result = List<double>{};
+    for (const Scalar number : List<Scalar>(*Value(value)->data)) {
+      result.push_back(Scalar(number).real());
+    }
+    return result;
+  }
+  result = List<double>{};
+  for (const Scalar x : List<Scalar>(*Value(value)->data)) {
+    const double float_mul1 = rt::as<double>(rt::int_mod(rt::int_floordiv(Int(Scalar(x).integer()), 4294967296),
+        4294967296)) * 4294967296.0;
+    result.push_back(float_mul1 + rt::as<double>(rt::int_mod(Int(Scalar(x).integer()), 4294967296)));
+  }
+  return result;
+}
+
+std::optional<List<Value>> listed(std::optional<Value> value) {
+  return !value.has_value() ? std::optional<List<Value>>() : std::optional<List<Value>>(List<Value>{*value});
+}
+
+bool may_equal(Size a, Size b, bool is_trusted, bool by_example) {
+  if (is_trusted && !(a.is_fixed() && b.is_fixed())) return true;
+  const Size gap = a - b;
+  const std::optional<Int> known_gap = by_example || gap.is_fixed() ? std::optional<Int>(example_of(gap)) :
+      std::optional<Int>();
+  return !known_gap.has_value() || *known_gap == 0;
+}
+
+// The dynamic sizes of a trusted rule are not compared. The example does not count where it may not reach.
+bool can_replace(const List<Value>& values, const List<Value>& outputs, bool is_trusted, bool by_example) {
+  if (rt::len(values) != rt::len(outputs)) return false;
+  static_cast<void>(rt::of_length(outputs, rt::len(values)));
+  for (Int index : rt::int_range(0, rt::len(values), 1)) {
+    const Value new_ = rt::at(values, index);
+    const Value old = rt::at(outputs, index);
+    if (new_.dtype() != old.dtype() || new_.rank() != old.rank()) return false;
+    bool chosen{};
+    if (!(new_.shape() == old.shape())) {
+      List<bool> per_a_b = {};
+      const Shape column = new_.shape();
+      const Shape column_list = old.shape();
+      static_cast<void>(rt::of_length(column_list, rt::len(column)));
+      for (const auto& item : rt::int_range(0, rt::len(column), 1)) {
+        index = item;
+        const Size a = rt::at(column, index);
+        const Size b = rt::at(column_list, index);
+        per_a_b.push_back(may_equal(a, b, is_trusted, by_example));
+      }
+      chosen = !rt::all(per_a_b);
+    } else {
+      chosen = false;
+    }
+    if (chosen) return false;
+  }
+  return true;
+}
+
+// An integer from Python may be of any width.
+Int as_integer(Scalar number, DType dtype) {
+  bool fits{};
+  if (Scalar(number).is_integral()) {
+    fits = INT64_MIN <= Int(Scalar(number).integer()) && Int(Scalar(number).integer()) <= 9223372036854775807;
+  } else {
+    fits = -9.223372036854776e+18 <= Scalar(number).real() && Scalar(number).real() < 9.223372036854776e+18;
+  }
+  if (!fits) rt::refuse(rt::joined({"the constant is out of the range of ", rt::text(dtype)}));
+  const Int whole = Scalar(number).is_integral() ? Int(Scalar(number).integer()) :
+      Int(std::int64_t(Scalar(number).real()));
+  if (Int(rt::bits(dtype)) == 64) return whole;
+  const Int count = Int(rt::bits(dtype)) == 32 ? 4294967296 : Int(rt::bits(dtype)) == 16 ? 65536 :
+      Int(rt::bits(dtype)) == 8 ? Int(256) : 16;
+  const Int rest = rt::int_mod(whole, count);
+  return 2 * rest >= count && rt::is_signed(dtype) ? rest - count : rest;
+}
+
+// A sum with a far larger number keeps only the digits that the format has, and rounds ties to even.
+double nearest(double value, const std::tuple<double, double, double>& format) {
+  const double least = std::get<0>(format);
+  const double limit = std::get<1>(format);
+  const double factor = std::get<2>(format);
+  const double larger = rt::power_below(std::min<double>(std::max<double>(rt::float_abs(value), least),
+      limit)) * factor;
+  const double result = value + larger - larger;
+  return result == 0.0 ? value * 0.0 : rt::float_abs(result) < limit ? result : value * rt::inf;
+}
+
+// PyTorch narrows to the 16-bit types by way of float32.
+double as_float(double value, DType dtype) {
+  if (rt::isnan(value)) return rt::nan;
+  if (Int(rt::bits(dtype)) == 64) return value;
+  const double single = nearest(value, {1.1754943508222875e-38, 3.402823669209385e+38, 805306368.0});
+  if (Int(rt::bits(dtype)) == 32) {
+    return single;
+  } else {
+    return nearest(single, dtype == DType::float16 ? std::tuple<double, double,
+        double>{6.103515625e-05, 65536.0, 6597069766656.0} : std::tuple<double, double,
+        double>{1.1754943508222875e-38, 3.402823669209385e+38, 52776558133248.0});
+  }
+}
+
+// `number` as an element of `dtype`: floats round, integers wrap. uint64 is held as the int64 of the same bits.
+Scalar converted(Scalar number, DType dtype) {
+  if (!(!Scalar(number).is_value() && !Scalar(number).is_symbolic())) {
+    rt::refuse("the elements of a constant must be numbers");
+  }
+  if (Int(static_cast<int>(category(dtype))) == 1) return as_integer(number, dtype);
+  if (Int(static_cast<int>(category(dtype))) == 2) return as_float(Scalar(number).real(), dtype);
+  if (Int(static_cast<int>(category(dtype))) == 0) {
+    return Scalar(number).real() != 0.0 || Scalar(number).imag() != 0.0;
+  }
+  const double as_float1 = as_float(Scalar(number).real(), rt::real_type(dtype));
+  const double as_float2 = as_float(Scalar(number).imag(), rt::real_type(dtype));
+  return Scalar(Complex{as_float1, as_float2});
+}
+
+double rounded(double number, DType dtype) {
+  return Scalar(rt::converted(number, dtype)).real();
+}
+
+// The element of a constant tensor with one element, or the size that a tensor was made from.
+Scalar known(Scalar scalar) {
+  if (!Scalar(scalar).is_value()) return scalar;
+  const Value value = Scalar(scalar).value();
+  if (Value(value)->data.has_value()) {
+    return rt::len(List<Scalar>(*Value(value)->data)) == 1 ? rt::at(List<Scalar>(*Value(value)->data), 0) : scalar;
+  }
+  const Value source = Value(value)->weak ? rt::present(rt::at(rt::inputs_of(value), 0)) : value;
+  return source.rank() == 0 && rt::maker(source) == "size_tensor" ?
+      Scalar(rt::at(rt::operand<Shape>(source, "values"), 0)) : scalar;
+}
+
+// Its rank in type promotion.
+Int standing(Scalar scalar) {
+  if (!Scalar(scalar).is_value() || Value(Scalar(scalar).value())->weak) return 2;
+  return Scalar(scalar).value().rank() != 0 ? Int(0) : 1;
+}
+
+bool is_constant(Scalar scalar) {
+  const Scalar number = rt::known(scalar);
+  return !Scalar(number).is_value() && !Scalar(number).is_symbolic();
+}
+
+bool is_number(Scalar scalar, double wanted) {
+  const Scalar number = rt::known(scalar);
+  if (Scalar(number).is_value() || Scalar(number).is_symbolic()) return false;
+  return Scalar(number).real() == wanted && Scalar(number).imag() == 0.0;
+}
+
+double cfloat(Scalar scalar) {
+  const Scalar number = rt::known(scalar);
+  if (!(!Scalar(number).is_symbolic())) {
+    rt::refuse(rt::joined({"a constant is needed, but the size `", rt::text(Scalar(number).size()), "` is dynamic"}));
+  }
+  if (!(!Scalar(number).is_value())) {
+    rt::refuse("a constant is needed, but this value is known only when the graph runs");
+  }
+  if (!(!(Scalar(number).tag() == Scalar::Tag::complex))) {
+    rt::refuse("a real number is needed, not a complex one");
+  }
+  return Scalar(number).real();
+}
+
+Int clong(Scalar scalar) {
+  const Scalar number = rt::known(scalar);
+  if (Scalar(number).is_integral()) return Int(Scalar(number).integer());
+  const double real = rt::cfloat(number);
+  if (rt::as<double>(rt::truncate(real)) != real) {
+    rt::refuse(rt::joined({"an integer is needed, not ", rt::text(real)}));
+  }
+  return rt::truncate(real);
+}
+
+Int cint(Scalar scalar) {
+  const Int number = rt::clong(scalar);
+  if (!(-2147483648 <= number && number <= 2147483647)) {
+    rt::refuse(rt::joined({rt::text(number), " does not fit 32 bits"}));
+  }
+  return number;
+}
+
+List<Int> clong_list(const List<Scalar>& items) {
+  List<Int> result = {};
+  for (const Scalar item : items) {
+    result.push_back(rt::clong(item));
+  }
+  return result;
+}
+
+bool is_size(Scalar number) {
+  return Scalar(number).is_integral() || Scalar(number).is_symbolic();
+}
+
+Size combined(const std::string& operation, Size a, Size b) {
+  return operation == "add" ? a + b : operation == "sub" ? a - b : a * b;
+}
+
+double combined_2(const std::string& operation, double a, double b) {
+  return operation == "add" ? a + b : operation == "sub" ? a - b : a * b;
+}
+
+// Integral where both operands are, else on floats.
+Scalar arithmetic(const std::string& operation, Scalar first, Scalar second) {
+  const Scalar a = rt::known(first);
+  const Scalar b = rt::known(second);
+  const bool is_size1 = is_size(a);
+  bool chosen{};
+  if (is_size1) {
+    chosen = is_size(b);
+  } else {
+    chosen = false;
+  }
+  if (chosen) return combined(operation, Scalar(a).size(), Scalar(b).size());
+  const double cfloat3 = rt::cfloat(a);
+  return combined_2(operation, cfloat3, rt::cfloat(b));
+}
+
+Scalar scalar_add(Scalar a, Scalar b) {
+  return arithmetic("add", a, b);
+}
+
+Scalar scalar_sub(Scalar a, Scalar b) {
+  return arithmetic("sub", a, b);
+}
+
+Scalar scalar_mul(Scalar a, Scalar b) {
+  return arithmetic("mul", a, b);
+}
+
+Scalar scalar_neg(Scalar scalar) {
+  return rt::scalar_mul(-1, scalar);
 }
 
 Size size_abs(Size size) {
@@ -468,108 +809,6 @@ std::string reduction(Int mode) {
   return rt::at(List<std::string>{"none", "mean", "sum"}, mode);
 }
 
-bool is_integer(DType dtype) {
-  return Int(static_cast<int>(category(dtype))) == 1;
-}
-
-bool is_floating(DType dtype) {
-  return Int(static_cast<int>(category(dtype))) == 2;
-}
-
-bool is_complex(DType dtype) {
-  return Int(static_cast<int>(category(dtype))) == 3;
-}
-
-bool is_signed(DType dtype) {
-  return !rt::contains(List<DType>{DType::bool_, DType::uint8}, dtype) &&
-      !rt::contains(List<DType>{DType::uint4, DType::uint16, DType::uint32, DType::uint64}, dtype);
-}
-
-DType real_type(DType dtype) {
-  return dtype == DType::complex64 ? DType::float32 : dtype == DType::complex128 ? DType::float64 : dtype;
-}
-
-DType complex_type(DType dtype) {
-  return rt::real_type(dtype) == DType::float64 ? DType::complex128 : DType::complex64;
-}
-
-DType float_type(Builder& ir, DType dtype) {
-  return Int(static_cast<int>(category(dtype))) >= 2 ? dtype : ir.default_float;
-}
-
-DType sum_type(DType dtype) {
-  return Int(static_cast<int>(category(dtype))) >= 2 ? dtype : DType::int64;
-}
-
-DType wide_type(DType dtype) {
-  return Int(static_cast<int>(category(dtype))) == 2 && Int(rt::bits(dtype)) == 16 ? DType::float32 : dtype;
-}
-
-DType promote_types(DType a, DType b) {
-  if (a == b) return a;
-  if (Int(static_cast<int>(category(a))) < Int(static_cast<int>(category(b))) ||
-      (Int(static_cast<int>(category(a))) == Int(static_cast<int>(category(b))) &&
-      Int(rt::bits(a)) < Int(rt::bits(b)))) {
-    const DType new_b = a;
-    a = b;
-    b = new_b;
-  }
-  if (Int(static_cast<int>(category(a))) != Int(static_cast<int>(category(b)))) {
-    return Int(static_cast<int>(category(a))) == 3 && b == DType::float64 ? DType::complex128 : a;
-  }
-  if (!(!rt::contains(List<DType>{DType::uint4, DType::uint16, DType::uint32, DType::uint64}, a) &&
-      !rt::contains(List<DType>{DType::uint4, DType::uint16, DType::uint32, DType::uint64}, b))) {
-    rt::refuse(rt::joined({"PyTorch does not promote ", rt::text(a), " with ", rt::text(b)}));
-  }
-  return Int(rt::bits(a)) > Int(rt::bits(b)) ? a : Int(static_cast<int>(category(a))) == 1 ? DType::int16 :
-      DType::float32;
-}
-
-DType promoted(std::optional<DType> seen, DType dtype) {
-  return !seen.has_value() ? dtype : rt::promote_types(*seen, dtype);
-}
-
-// A lower rank of operand counts only where it is of a higher category.
-std::optional<DType> outranking(std::optional<DType> higher, std::optional<DType> lower) {
-  if (!higher.has_value()) return lower;
-  if (!lower.has_value() || Int(static_cast<int>(category(*lower))) <= Int(static_cast<int>(category(*higher)))) {
-    return *higher;
-  }
-  return Int(static_cast<int>(category(*higher))) == 2 ? rt::complex_type(*higher) : *lower;
-}
-
-// As `torch.result_type`: tensors with axes outrank 0-d tensors, which outrank numbers.
-DType result_type(Builder& ir, const List<std::optional<Scalar>>& operands) {
-  std::optional<DType> tensors_or_none = std::nullopt;
-  std::optional<DType> zero_d_or_none = std::nullopt;
-  std::optional<DType> numbers_or_none = std::nullopt;
-  for (const std::optional<Scalar> operand : operands) {
-    if (operand.has_value()) {
-      const DType dtype = rt::scalar_type(*operand);
-      const Int rank = rt::standing(*operand);
-      if (rank == 0) {
-        const DType tensors = promoted(tensors_or_none, dtype);
-        tensors_or_none = std::optional<DType>(tensors);
-      } else if (rank == 1) {
-        const DType zero_d = promoted(zero_d_or_none, dtype);
-        zero_d_or_none = std::optional<DType>(zero_d);
-      } else {
-        DType numbers{};
-        if (Int(static_cast<int>(category(dtype))) == 3) {
-          numbers = promoted(numbers_or_none, rt::complex_type(ir.default_float));
-        } else {
-          numbers = promoted(numbers_or_none, Int(static_cast<int>(category(dtype))) == 2 ? ir.default_float : dtype);
-        }
-        numbers_or_none = std::optional<DType>(numbers);
-      }
-    }
-  }
-  const std::optional<DType> outranking1 = outranking(zero_d_or_none, numbers_or_none);
-  const std::optional<DType> result = outranking(tensors_or_none, outranking1);
-  if (!result.has_value()) rt::refuse("there is no operand to take a dtype from");
-  return *result;
-}
-
 Value size_tensor(Builder& ir, const Shape& sizes, const Shape& shape) {
   for (const Size size : sizes) {
     if (!size.is_fixed()) {
@@ -579,7 +818,11 @@ Value size_tensor(Builder& ir, const Shape& sizes, const Shape& shape) {
       return rt::at(sizes_node1, 0);
     }
   }
-  return ir.constant(rt::as<List<Scalar>>(sizes), DType::int64, shape, false);
+  return ir.constant(rt::as<List<Scalar>>(sizes), DType::int64, shape);
+}
+
+Value as_ir(Builder& ir, const Shape& sizes) {
+  return rt::size_tensor(ir, sizes, {rt::len(sizes)});
 }
 
 // A symbol is read from the first axis that has it as its size.
@@ -613,11 +856,17 @@ Size read_size(Builder& ir, Value value, std::optional<Int> example, Int low) {
   return symbol;
 }
 
+Size as_size(Builder& ir, Scalar scalar, bool natural) {
+  const Scalar number = rt::known(scalar);
+  if (Scalar(number).is_value()) {
+    return rt::read_size(ir, Scalar(number).value(), std::nullopt, natural ? Int(0) : -4611686018427387904);
+  }
+  return Scalar(number).is_symbolic() ? Scalar(number).size() : Size(rt::clong(number));
+}
+
 // Anything as a tensor of `dtype` that is not weak.
 Value as_tensor(Builder& ir, Scalar scalar, DType dtype) {
-  if (!Scalar(scalar).is_value() && !Scalar(scalar).is_symbolic()) {
-    return ir.constant({scalar}, dtype, {}, false);
-  }
+  if (!Scalar(scalar).is_value() && !Scalar(scalar).is_symbolic()) return ir.constant({scalar}, dtype, {});
   Value value{};
   if (Scalar(scalar).is_value()) {
     value = Scalar(scalar).value();
@@ -625,7 +874,7 @@ Value as_tensor(Builder& ir, Scalar scalar, DType dtype) {
     value = rt::size_tensor(ir, {Scalar(scalar).size()}, {});
   }
   if (Value(value)->weak) {
-    if (Value(value)->data.has_value()) return ir.constant(List<Scalar>(*Value(value)->data), dtype, {}, false);
+    if (Value(value)->data.has_value()) return ir.constant(List<Scalar>(*Value(value)->data), dtype, {});
     value = rt::present(rt::at(rt::inputs_of(value), 0));
   }
   if (value.dtype() == dtype) {
@@ -694,19 +943,11 @@ List<Value> tensors(Builder& ir, const List<Scalar>& operands, DType dtype) {
 }
 
 Value int_constants(Builder& ir, const List<Int>& items, DType dtype) {
-  return ir.constant(rt::as<List<Scalar>>(items), dtype, {rt::len(items)}, false);
+  return ir.constant(rt::as<List<Scalar>>(items), dtype, {rt::len(items)});
 }
 
 Value float_constants(Builder& ir, const List<double>& items, DType dtype) {
-  return ir.constant(rt::as<List<Scalar>>(items), dtype, {rt::len(items)}, false);
-}
-
-Value as_ir(Builder& ir, const Shape& sizes) {
-  return rt::size_tensor(ir, sizes, {rt::len(sizes)});
-}
-
-std::tuple<DType, Shape> tensor_type(Value value) {
-  return {value.dtype(), value.shape()};
+  return ir.constant(rt::as<List<Scalar>>(items), dtype, {rt::len(items)});
 }
 
 List<Int> elements(Value value) {
@@ -720,255 +961,12 @@ List<Int> elements(Value value) {
   return result;
 }
 
-// `value` with other expressions for its sizes, which the caller knows to be equal wherever this node runs.
-Value restated(Builder& ir, Value value, const Shape& shape) {
-  if (value.shape() == shape) {
-    return value;
-  } else {
-    const List<Value> restating_node1 = ir.emit("identity", {value}, {{"shape", Shape(shape)}}, {value.dtype()},
-        [&] { return List<Shape>({shape}); });
-    return rt::at(restating_node1, 0);
-  }
-}
-
-Value with_shape(Builder& ir, Value value, const Shape& shape) {
-  if (rt::shapes_equal(value.shape(), shape) == 0) {
-    rt::refuse(rt::joined({"a tensor of shape ", rt::text(value.shape()), " cannot have the shape ", rt::text(shape)}));
-  }
-  return rt::restated(ir, value, shape);
-}
-
-// Undoes `wide_type` on a result.
-Value narrowed(Builder& ir, Value value, DType dtype) {
-  if (value.dtype() != dtype && value.dtype() == rt::wide_type(dtype)) {
-    return ir.tensor(value, rt::real_type(dtype));
-  } else {
-    return value;
-  }
-}
-
 Value alpha(Builder& ir, Value value, Scalar factor) {
   if (rt::is_number(factor, 1.0)) {
     return value;
   } else {
     return op::mul(ir, value, factor);
   }
-}
-
-std::tuple<DType, std::optional<Shape>> meta_output(Builder& ir, Int index) {
-  const std::optional<List<std::tuple<DType, std::optional<Shape>>>> outputs = rt::meta_outputs(ir);
-  if (!outputs.has_value()) {
-    rt::refuse("the rule asks PyTorch's meta kernel about its output, and the caller gave none");
-  }
-  return rt::at(*outputs, index);
-}
-
-DType meta_type(Builder& ir, Int index) {
-  const std::tuple<DType, std::optional<Shape>> meta_output1 = meta_output(ir, index);
-  return std::get<0>(meta_output1);
-}
-
-Shape meta_shape(Builder& ir, Int index) {
-  const std::tuple<DType, std::optional<Shape>> meta_output1 = meta_output(ir, index);
-  const std::optional<Shape> shape = std::get<1>(meta_output1);
-  if (!shape.has_value()) {
-    rt::refuse("output_shape() needs fixed input sizes, or a rule that declares its `shape`");
-  }
-  return rt::sliced(*shape, std::nullopt, std::nullopt, 1);
-}
-
-// Whether a lowering with these outputs has to record its own gradient.
-bool differentiates(Builder& ir, const List<Value>& outputs) {
-  bool result{};
-  if (ir.differentiating) {
-    List<bool> per_output = {};
-    for (const Value output : outputs) {
-      per_output.push_back(Int(static_cast<int>(category(output.dtype()))) >= 2);
-    }
-    result = rt::any(per_output);
-  } else {
-    result = false;
-  }
-  return result;
-}
-
-// Opens the subgraph that computes a gradient. Returns the gradients of `outputs`, which are its inputs.
-List<Value> begin_gradient(Builder& ir, const List<Value>& outputs) {
-  ir.differentiating = false;
-  ir.open_graph();
-  List<Value> result = {};
-  for (const Value output : outputs) {
-    result.push_back(ir.input("", output.dtype(), output.shape()));
-  }
-  return result;
-}
-
-// Closes it. Returns copies of `outputs` whose gradients flow to `arguments` through that subgraph alone.
-List<Value> end_gradient(Builder& ir, const List<Value>& outputs, const List<std::optional<Value>>& arguments,
-    const List<std::optional<Value>>& gradients) {
-  if (rt::len(arguments) != rt::len(gradients)) {
-    rt::refuse(rt::joined({"there are ", rt::text(rt::len(gradients)), " gradients for ", rt::text(rt::len(arguments)),
-        " tensors"}));
-  }
-  List<std::tuple<Value, Value>> pairs = {};
-  static_cast<void>(rt::of_length(gradients, rt::len(arguments)));
-  for (const Int index : rt::int_range(0, rt::len(arguments), 1)) {
-    const std::optional<Value> x = rt::at(arguments, index);
-    const std::optional<Value> grad = rt::at(gradients, index);
-    if (x.has_value() && grad.has_value()) {
-      pairs.push_back({*x, *grad});
-    }
-  }
-  List<Value> per_grad = {};
-  for (const std::tuple<Value, Value>& new_grad : pairs) {
-    [[maybe_unused]] const Value unused = std::get<0>(new_grad);
-    const Value grad_tensor = std::get<1>(new_grad);
-    per_grad.push_back(grad_tensor);
-  }
-  const Subgraph backward = (&ir.close_graph(per_grad));
-  ir.differentiating = true;
-  List<Value> per_x = {};
-  for (const std::tuple<Value, Value>& new_x : pairs) {
-    const Value x_tensor = std::get<0>(new_x);
-    [[maybe_unused]] const Value unused = std::get<1>(new_x);
-    per_x.push_back(x_tensor);
-  }
-  const List<Value> inputs = rt::concatenated(outputs, per_x);
-  List<DType> per_x_list = {};
-  for (const Value x_tensor : outputs) {
-    per_x_list.push_back(x_tensor.dtype());
-  }
-  List<Shape> per_x_2 = {};
-  for (const Value x_tensor : outputs) {
-    per_x_2.push_back(x_tensor.shape());
-  }
-  return ir.emit("custom_gradient", rt::as<List<std::optional<Value>>>(inputs), {{"backward", *backward}}, per_x_list,
-      [&] { return List<Shape>(per_x_2); });
-}
-
-// `dtypes` are those of the outputs of a copy of the node, where the rule gives them.
-None require_copy(Builder& ir, const List<std::optional<Value>>& inputs, const List<DType>& dtypes) {
-  const Int count = rt::len(rt::node_inputs(ir));
-  if (rt::len(inputs) != count) {
-    rt::refuse(rt::joined({"this `", rt::node_operator(ir), "` has ", rt::text(count), " inputs, not ",
-        rt::text(rt::len(inputs))}));
-  }
-  rt::check_copy(ir, inputs, dtypes);
-  return {};
-}
-
-Value kept(Builder& ir, const std::optional<List<std::optional<Value>>>& inputs) {
-  const Int count = rt::len(rt::node_outputs(ir));
-  if (count != 1) {
-    rt::refuse(rt::joined({"`kept` needs a node of one output, but `", rt::node_operator(ir), "` has ",
-        rt::text(count)}));
-  }
-  if (!inputs.has_value()) return rt::append_copy(ir, rt::node_inputs(ir));
-  require_copy(ir, *inputs, {});
-  return rt::append_copy(ir, *inputs);
-}
-
-List<Value> rebuilt(Builder& ir, const List<std::optional<Value>>& inputs, const List<DType>& dtypes) {
-  if (rt::len(dtypes) <= 0) rt::refuse("`rebuilt` needs the dtypes of the outputs");
-  require_copy(ir, inputs, dtypes);
-  List<Shape> per_output = {};
-  for (const Value output : rt::node_outputs(ir)) {
-    per_output.push_back(output.shape());
-  }
-  return rt::emit_copy(ir, inputs, dtypes, per_output);
-}
-
-List<Value> computed_in(Builder& ir, DType dtype) {
-  const DType own = rt::node_dtype(ir);
-  List<std::optional<Value>> inputs = rt::node_inputs(ir);
-  const List<Value> outputs = rt::node_outputs(ir);
-  const List<std::optional<Value>> column = rt::node_inputs(ir);
-  for (const Int place : rt::int_range(0, rt::len(column), 1)) {
-    const std::optional<Value> x = rt::at(column, place);
-    if (x.has_value() && (*x).dtype() == own && (Int(static_cast<int>(category(own))) == 2 ||
-        rt::takes_data(ir, place))) {
-      const Value item = op::cast(ir, *x, dtype);
-      inputs = rt::replaced(inputs, place, std::optional<Value>(item));
-    }
-  }
-  List<DType> per_place_y = {};
-  for (const Int place : rt::int_range(0, rt::len(outputs), 1)) {
-    const Value y = rt::at(outputs, place);
-    per_place_y.push_back(rt::gives_data(ir, place) ? dtype : y.dtype());
-  }
-  const List<Value> results = rt::rebuilt(ir, inputs, per_place_y);
-  List<Value> per_result_y = {};
-  static_cast<void>(rt::of_length(outputs, rt::len(results)));
-  for (const Int index : rt::int_range(0, rt::len(results), 1)) {
-    const Value result = rt::at(results, index);
-    const Value y = rt::at(outputs, index);
-    per_result_y.push_back(op::cast(ir, result, y.dtype()));
-  }
-  return per_result_y;
-}
-
-List<double> numbers(Value value) {
-  if (!Value(value)->data.has_value() || Int(static_cast<int>(category(value.dtype()))) == 3) return {};
-  List<double> result{};
-  if (value.dtype() != DType::uint64) {
-    result = List<double>{};
-    for (const Scalar number : List<Scalar>(*Value(value)->data)) {
-      result.push_back(Scalar(number).real());
-    }
-    return result;
-  }
-  result = List<double>{};
-  for (const Scalar x : List<Scalar>(*Value(value)->data)) {
-    const double float_mul1 = rt::as<double>(rt::int_mod(rt::int_floordiv(Int(Scalar(x).integer()), 4294967296),
-        4294967296)) * 4294967296.0;
-    result.push_back(float_mul1 + rt::as<double>(rt::int_mod(Int(Scalar(x).integer()), 4294967296)));
-  }
-  return result;
-}
-
-double rounded(double number, DType dtype) {
-  return Scalar(rt::converted(number, dtype)).real();
-}
-
-std::optional<List<Value>> listed(std::optional<Value> value) {
-  return !value.has_value() ? std::optional<List<Value>>() : std::optional<List<Value>>(List<Value>{*value});
-}
-
-bool may_equal(Size a, Size b, bool is_trusted, bool by_example) {
-  if (is_trusted && !(a.is_fixed() && b.is_fixed())) return true;
-  const Size gap = a - b;
-  const std::optional<Int> known_gap = by_example || gap.is_fixed() ? std::optional<Int>(example_of(gap)) :
-      std::optional<Int>();
-  return !known_gap.has_value() || *known_gap == 0;
-}
-
-// The dynamic sizes of a trusted rule are not compared. The example does not count where it may not reach.
-bool can_replace(const List<Value>& values, const List<Value>& outputs, bool is_trusted, bool by_example) {
-  if (rt::len(values) != rt::len(outputs)) return false;
-  static_cast<void>(rt::of_length(outputs, rt::len(values)));
-  for (Int index : rt::int_range(0, rt::len(values), 1)) {
-    const Value new_ = rt::at(values, index);
-    const Value old = rt::at(outputs, index);
-    if (new_.dtype() != old.dtype() || new_.rank() != old.rank()) return false;
-    bool chosen{};
-    if (!(new_.shape() == old.shape())) {
-      List<bool> per_a_b = {};
-      const Shape column = new_.shape();
-      const Shape column_list = old.shape();
-      static_cast<void>(rt::of_length(column_list, rt::len(column)));
-      for (const auto& item : rt::int_range(0, rt::len(column), 1)) {
-        index = item;
-        const Size a = rt::at(column, index);
-        const Size b = rt::at(column_list, index);
-        per_a_b.push_back(may_equal(a, b, is_trusted, by_example));
-      }
-      chosen = !rt::all(per_a_b);
-    } else {
-      chosen = false;
-    }
-    if (chosen) return false;
-  }
-  return true;
 }
 
 }  // namespace popgen::rt

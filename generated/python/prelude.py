@@ -15,217 +15,150 @@ from popgen.ir.sizes import Size
 from . import op
 
 
-# IEEE division, where Python's raises.
-def float_div(a: float, b: float) -> float:
-    if b != 0.0:
-        return a / b
-    if (a == 0.0) or math.isnan(a):
-        result = math.nan
-    else:
-        math_copysign1 = rt.real_function("copysign", math.inf, a)
-        result = math_copysign1 * rt.real_function("copysign", 1.0, b)
+def is_integer(dtype: DType) -> bool:
+    return dtype.category == 1
+
+
+def is_floating(dtype: DType) -> bool:
+    return dtype.category == 2
+
+
+def is_complex(dtype: DType) -> bool:
+    return dtype.category == 3
+
+
+def is_signed(dtype: DType) -> bool:
+    return (dtype not in [DType.bool, DType.uint8]) and (dtype not in [DType.uint4, DType.uint16, DType.uint32, DType.uint64])
+
+
+def real_type(dtype: DType) -> DType:
+    return DType.float32 if (dtype == DType.complex64) else (DType.float64 if (dtype == DType.complex128) else dtype)
+
+
+def complex_type(dtype: DType) -> DType:
+    return DType.complex128 if (real_type(dtype) == DType.float64) else DType.complex64
+
+
+def float_type(ir: Builder, dtype: DType) -> DType:
+    return dtype if (dtype.category >= 2) else ir.default_float
+
+
+def sum_type(dtype: DType) -> DType:
+    return dtype if (dtype.category >= 2) else DType.int64
+
+
+def wide_type(dtype: DType) -> DType:
+    return DType.float32 if ((dtype.category == 2) and (dtype.bits == 16)) else dtype
+
+
+def promote_types(a: DType, b: DType) -> DType:
+    if a == b:
+        return a
+    if (a.category < b.category) or ((a.category == b.category) and (a.bits < b.bits)):
+        new_b = a
+        a = b
+        b = new_b
+    if a.category != b.category:
+        return DType.complex128 if ((a.category == 3) and (b == DType.float64)) else a
+    if not ((a not in [DType.uint4, DType.uint16, DType.uint32, DType.uint64]) and (b not in [DType.uint4, DType.uint16, DType.uint32, DType.uint64])):
+        raise LoweringError((("PyTorch does not promote " + rt.text(a)) + " with ") + rt.text(b))
+    return a if (a.bits > b.bits) else (DType.int16 if (a.category == 1) else DType.float32)
+
+
+def promoted(seen: DType | None, dtype: DType) -> DType:
+    return dtype if (seen is None) else promote_types(seen, dtype)
+
+
+# A lower rank of operand counts only where it is of a higher category.
+def outranking(higher: DType | None, lower: DType | None) -> DType | None:
+    if higher is None:
+        return lower
+    if (lower is None) or (lower.category <= higher.category):
+        return higher
+    return complex_type(higher) if (higher.category == 2) else lower
+
+
+# As `torch.result_type`: tensors with axes outrank 0-d tensors, which outrank numbers.
+def result_type(ir: Builder, operands: list[Scalar | None]) -> DType:
+    tensors_or_none = None
+    zero_d_or_none = None
+    numbers_or_none = None
+    for operand in operands:
+        if operand is not None:
+            dtype = rt.scalar_type(operand)
+            rank = standing(operand)
+            if rank == 0:
+                tensors = promoted(tensors_or_none, dtype)
+                tensors_or_none = tensors
+            elif rank == 1:
+                zero_d = promoted(zero_d_or_none, dtype)
+                zero_d_or_none = zero_d
+            else:
+                if dtype.category == 3:
+                    numbers = promoted(numbers_or_none, complex_type(ir.default_float))
+                else:
+                    numbers = promoted(numbers_or_none, ir.default_float if (dtype.category == 2) else dtype)
+                numbers_or_none = numbers
+    outranking1 = outranking(zero_d_or_none, numbers_or_none)
+    result = outranking(tensors_or_none, outranking1)
+    if result is None:
+        raise LoweringError("there is no operand to take a dtype from")
     return result
 
 
-def truncate(value: float) -> int:
-    if not (((-9.223372036854776e+18) <= value) and (value < 9.223372036854776e+18)):
-        raise LoweringError("a float is out of the range of a 64-bit integer")
-    return int(value)
-
-
-def floor(value: float) -> int:
-    whole = truncate(value)
-    return rt.fits(whole - 1) if (float(whole) > value) else whole
-
-
-def ceil(value: float) -> int:
-    whole = truncate(value)
-    return rt.fits(whole + 1) if (float(whole) < value) else whole
-
-
-def round_even(value: float) -> int:
-    whole = truncate(value)
-    rest = abs(value - float(whole))
-    return rt.fits(whole + (1 if (value > 0.0) else (-1))) if ((rest > 0.5) or ((rest == 0.5) and (rt.int_mod(whole, 2) == 1))) else whole
-
-
-# After 64 rounds the result has overflowed, or depends only on whether the exponent is odd.
-def int_pow(base: int, exponent: int) -> int:
-    if not (exponent >= 0):
-        raise LoweringError("an integer cannot be raised to a negative power")
-    result = 1
-    for unused in rt.int_range(0, min(exponent, rt.fits(64 + rt.int_mod(exponent, 2))), 1):
-        result = rt.fits(result * base)
+# Whether a lowering with these outputs has to record its own gradient.
+def differentiates(ir: Builder, outputs: list[Value]) -> bool:
+    if ir.differentiating:
+        per_output = []
+        for output in outputs:
+            per_output.append(output.dtype.category >= 2)
+        result = any(per_output)
+    else:
+        result = False
     return result
 
 
-# An integer from Python may be of any width.
-def as_integer(number: Scalar, dtype: DType) -> int:
-    if isinstance(number, int):
-        fits = ((-9223372036854775808) <= int(number)) and (int(number) <= 9223372036854775807)
-    else:
-        fits = ((-9.223372036854776e+18) <= float(number.real)) and (float(number.real) < 9.223372036854776e+18)
-    if not fits:
-        raise LoweringError("the constant is out of the range of " + rt.text(dtype))
-    whole = int(number) if isinstance(number, int) else int(float(number.real))
-    if dtype.bits == 64:
-        return whole
-    count = 4294967296 if (dtype.bits == 32) else (65536 if (dtype.bits == 16) else (256 if (dtype.bits == 8) else 16))
-    rest = rt.int_mod(whole, count)
-    return rt.fits(rest - count) if ((rt.fits(2 * rest) >= count) and is_signed(dtype)) else rest
-
-
-# A sum with a far larger number keeps only the digits that the format has, and rounds ties to even.
-def nearest(value: float, format: tuple[float, float, float]) -> float:
-    least = format[0]
-    limit = format[1]
-    factor = format[2]
-    larger = math.ldexp(0.5, math.frexp(min(max(abs(value), least), limit))[1]) * factor
-    result = (value + larger) - larger
-    return (value * 0.0) if (result == 0.0) else (result if (abs(result) < limit) else (value * math.inf))
-
-
-# PyTorch narrows to the 16-bit types by way of float32.
-def as_float(value: float, dtype: DType) -> float:
-    if math.isnan(value):
-        return math.nan
-    if dtype.bits == 64:
-        return value
-    single = nearest(value, (1.1754943508222875e-38, 3.402823669209385e+38, 805306368.0))
-    if dtype.bits == 32:
-        return single
-    else:
-        return nearest(single, (6.103515625e-05, 65536.0, 6597069766656.0) if (dtype == DType.float16) else (1.1754943508222875e-38, 3.402823669209385e+38, 52776558133248.0))
-
-
-# `number` as an element of `dtype`: floats round, integers wrap. uint64 is held as the int64 of the same bits.
-def converted(number: Scalar, dtype: DType) -> Scalar:
-    if not ((not isinstance(number, Value)) and (not isinstance(number, sym.Sym))):
-        raise LoweringError("the elements of a constant must be numbers")
-    if dtype.category == 1:
-        return as_integer(number, dtype)
-    if dtype.category == 2:
-        return as_float(float(number.real), dtype)
-    if dtype.category == 0:
-        return (float(number.real) != 0.0) or (number.imag != 0.0)
-    as_float1 = as_float(float(number.real), real_type(dtype))
-    as_float2 = as_float(number.imag, real_type(dtype))
-    return complex(as_float1, as_float2)
-
-
-# The element of a constant tensor with one element, or the size that a tensor was made from.
-def known(scalar: Scalar) -> Scalar:
-    if not isinstance(scalar, Value):
-        return scalar
-    value = (scalar)
-    if value.data is not None:
-        return rt.at(list(value.data), 0) if (len(list(value.data)) == 1) else scalar
-    source = rt.present(rt.at(rt.inputs_of(value), 0)) if value.weak else value
-    return rt.at(source.node.attributes["values"], 0) if ((len(source.shape) == 0) and (rt.maker(source) == "size_tensor")) else scalar
-
-
-# Its rank in type promotion.
-def standing(scalar: Scalar) -> int:
-    if (not isinstance(scalar, Value)) or ((scalar)).weak:
-        return 2
-    return 0 if (len(((scalar)).shape) != 0) else 1
-
-
-def is_constant(scalar: Scalar) -> bool:
-    number = known(scalar)
-    return (not isinstance(number, Value)) and (not isinstance(number, sym.Sym))
-
-
-def is_number(scalar: Scalar, wanted: float) -> bool:
-    number = known(scalar)
-    if isinstance(number, Value) or isinstance(number, sym.Sym):
-        return False
-    return (float(number.real) == wanted) and (number.imag == 0.0)
-
-
-def cfloat(scalar: Scalar) -> float:
-    number = known(scalar)
-    if isinstance(number, sym.Sym):
-        raise LoweringError(("a constant is needed, but the size `" + rt.text(rt.fits(number))) + "` is dynamic")
-    if isinstance(number, Value):
-        raise LoweringError("a constant is needed, but this value is known only when the graph runs")
-    if isinstance(number, complex):
-        raise LoweringError("a real number is needed, not a complex one")
-    return float(number.real)
-
-
-def clong(scalar: Scalar) -> int:
-    number = known(scalar)
-    if isinstance(number, int):
-        return int(number)
-    real = cfloat(number)
-    if float(truncate(real)) != real:
-        raise LoweringError("an integer is needed, not " + rt.text(real))
-    return truncate(real)
-
-
-def cint(scalar: Scalar) -> int:
-    number = clong(scalar)
-    if not (((-2147483648) <= number) and (number <= 2147483647)):
-        raise LoweringError(rt.text(number) + " does not fit 32 bits")
-    return number
-
-
-def clong_list(items: list[Scalar]) -> list[int]:
+# Opens the subgraph that computes a gradient. Returns the gradients of `outputs`, which are its inputs.
+def begin_gradient(ir: Builder, outputs: list[Value]) -> list[Value]:
+    ir.set_differentiating(False)
+    ir.open_graph()
     result = []
-    for item in items:
-        result.append(clong(item))
+    for output in outputs:
+        result.append(ir.input("", output.dtype, output.shape))
     return result
 
 
-def as_size(ir: Builder, scalar: Scalar, natural: bool) -> Size:
-    number = known(scalar)
-    if isinstance(number, Value):
-        return read_size(ir, (number), None, 0 if natural else (-4611686018427387904))
-    return rt.fits(number) if isinstance(number, sym.Sym) else clong(number)
-
-
-def is_size(number: Scalar) -> bool:
-    return isinstance(number, int) or isinstance(number, sym.Sym)
-
-
-def combined(operation: str, a: Size, b: Size) -> Size:
-    return rt.fits(a + b) if (operation == "add") else (rt.fits(a - b) if (operation == "sub") else rt.fits(a * b))
-
-
-def combined_2(operation: str, a: float, b: float) -> float:
-    return (a + b) if (operation == "add") else ((a - b) if (operation == "sub") else (a * b))
-
-
-# Integral where both operands are, else on floats.
-def arithmetic(operation: str, first: Scalar, second: Scalar) -> Scalar:
-    a = known(first)
-    b = known(second)
-    is_size1 = is_size(a)
-    if is_size1:
-        chosen = is_size(b)
-    else:
-        chosen = False
-    if chosen:
-        return combined(operation, rt.fits(a), rt.fits(b))
-    cfloat3 = cfloat(a)
-    return combined_2(operation, cfloat3, cfloat(b))
-
-
-def scalar_add(a: Scalar, b: Scalar) -> Scalar:
-    return arithmetic("add", a, b)
-
-
-def scalar_sub(a: Scalar, b: Scalar) -> Scalar:
-    return arithmetic("sub", a, b)
-
-
-def scalar_mul(a: Scalar, b: Scalar) -> Scalar:
-    return arithmetic("mul", a, b)
-
-
-def scalar_neg(scalar: Scalar) -> Scalar:
-    return scalar_mul(-1, scalar)
+# Closes it. Returns copies of `outputs` whose gradients flow to `arguments` through that subgraph alone.
+def end_gradient(ir: Builder, outputs: list[Value], arguments: list[Value | None], gradients: list[Value | None]) -> list[Value]:
+    if len(arguments) != len(gradients):
+        raise LoweringError(((("there are " + rt.text(len(gradients))) + " gradients for ") + rt.text(len(arguments))) + " tensors")
+    pairs = []
+    rt.of_length(gradients, len(arguments))
+    for index in rt.int_range(0, len(arguments), 1):
+        x = rt.at(arguments, index)
+        grad = rt.at(gradients, index)
+        if (x is not None) and (grad is not None):
+            pairs.append((x, grad))
+    per_grad = []
+    for new_grad in pairs:
+        unused = new_grad[0]
+        grad_tensor = new_grad[1]
+        per_grad.append(grad_tensor)
+    backward = ir.close_graph(per_grad)
+    ir.set_differentiating(True)
+    per_x = []
+    for new_x in pairs:
+        x_tensor = new_x[0]
+        unused = new_x[1]
+        per_x.append(x_tensor)
+    inputs = outputs + per_x
+    per_x_list = []
+    for x_tensor in outputs:
+        per_x_list.append(x_tensor.dtype)
+    per_x_2 = []
+    for x_tensor in outputs:
+        per_x_2.append(x_tensor.shape)
+    return ir.emit("custom_gradient", inputs, dict(backward=backward), per_x_list, lambda: per_x_2)
 
 
 # Where `index` points in a list, negative indices counting from the end.
@@ -319,6 +252,369 @@ def present_tensors(values: list[Value | None]) -> list[Value]:
     for value in values:
         result.append(rt.present(value))
     return result
+
+
+# IEEE division, where Python's raises.
+def float_div(a: float, b: float) -> float:
+    if b != 0.0:
+        return a / b
+    if (a == 0.0) or math.isnan(a):
+        result = math.nan
+    else:
+        math_copysign1 = rt.real_function("copysign", math.inf, a)
+        result = math_copysign1 * rt.real_function("copysign", 1.0, b)
+    return result
+
+
+def truncate(value: float) -> int:
+    if not (((-9.223372036854776e+18) <= value) and (value < 9.223372036854776e+18)):
+        raise LoweringError("a float is out of the range of a 64-bit integer")
+    return int(value)
+
+
+def floor(value: float) -> int:
+    whole = truncate(value)
+    return rt.fits(whole - 1) if (float(whole) > value) else whole
+
+
+def ceil(value: float) -> int:
+    whole = truncate(value)
+    return rt.fits(whole + 1) if (float(whole) < value) else whole
+
+
+def round_even(value: float) -> int:
+    whole = truncate(value)
+    rest = abs(value - float(whole))
+    return rt.fits(whole + (1 if (value > 0.0) else (-1))) if ((rest > 0.5) or ((rest == 0.5) and (rt.int_mod(whole, 2) == 1))) else whole
+
+
+# After 64 rounds the result has overflowed, or depends only on whether the exponent is odd.
+def int_pow(base: int, exponent: int) -> int:
+    if not (exponent >= 0):
+        raise LoweringError("an integer cannot be raised to a negative power")
+    result = 1
+    for unused in rt.int_range(0, min(exponent, rt.fits(64 + rt.int_mod(exponent, 2))), 1):
+        result = rt.fits(result * base)
+    return result
+
+
+def tensor_type(value: Value) -> tuple[DType, list[Size]]:
+    return (value.dtype, value.shape)
+
+
+# `value` with other expressions for its sizes, which the caller knows to be equal wherever this node runs.
+def restated(ir: Builder, value: Value, shape: list[Size]) -> Value:
+    if value.shape == shape:
+        return value
+    else:
+        restating_node1 = ir.emit("identity", [value], dict(shape=shape), [value.dtype], lambda: [shape])
+        return rt.at(restating_node1, 0)
+
+
+def with_shape(ir: Builder, value: Value, shape: list[Size]) -> Value:
+    if not (shapes_equal(value.shape, shape) != 0):
+        raise LoweringError((("a tensor of shape " + rt.text(value.shape)) + " cannot have the shape ") + rt.text(shape))
+    return restated(ir, value, shape)
+
+
+# Undoes `wide_type` on a result.
+def narrowed(ir: Builder, value: Value, dtype: DType) -> Value:
+    if (value.dtype != dtype) and (value.dtype == wide_type(dtype)):
+        return ir.tensor(value, real_type(dtype))
+    else:
+        return value
+
+
+def meta_output(ir: Builder, index: int) -> tuple[DType, list[Size] | None]:
+    outputs = rt.meta_outputs(ir)
+    if outputs is None:
+        raise LoweringError("the rule asks PyTorch's meta kernel about its output, and the caller gave none")
+    return rt.at(outputs, index)
+
+
+def meta_type(ir: Builder, index: int) -> DType:
+    meta_output1 = meta_output(ir, index)
+    return meta_output1[0]
+
+
+def meta_shape(ir: Builder, index: int) -> list[Size]:
+    meta_output1 = meta_output(ir, index)
+    shape = meta_output1[1]
+    if shape is None:
+        raise LoweringError("output_shape() needs fixed input sizes, or a rule that declares its `shape`")
+    return rt.sliced(shape, None, None, 1)
+
+
+# `dtypes` are those of the outputs of a copy of the node, where the rule gives them.
+def require_copy(ir: Builder, inputs: list[Value | None], dtypes: list[DType]) -> None:
+    count = len(ir.node.inputs)
+    if len(inputs) != count:
+        raise LoweringError((((("this `" + ir.node.op) + "` has ") + rt.text(count)) + " inputs, not ") + rt.text(len(inputs)))
+    ir.check_copy(inputs, dtypes)
+
+
+def kept(ir: Builder, inputs: list[Value | None] | None) -> Value:
+    count = len(ir.node.outputs)
+    if count != 1:
+        raise LoweringError((("`kept` needs a node of one output, but `" + ir.node.op) + "` has ") + rt.text(count))
+    if inputs is None:
+        return ir.append_copy(ir.node.inputs)
+    require_copy(ir, inputs, [])
+    return ir.append_copy(inputs)
+
+
+def rebuilt(ir: Builder, inputs: list[Value | None], dtypes: list[DType]) -> list[Value]:
+    if not (len(dtypes) > 0):
+        raise LoweringError("`rebuilt` needs the dtypes of the outputs")
+    require_copy(ir, inputs, dtypes)
+    per_output = []
+    for output in ir.node.outputs:
+        per_output.append(output.shape)
+    return ir.emit_copy(inputs, dtypes, per_output)
+
+
+def computed_in(ir: Builder, dtype: DType) -> list[Value]:
+    own = ir.node_dtype()
+    inputs = ir.node.inputs
+    outputs = ir.node.outputs
+    column = ir.node.inputs
+    for place in rt.int_range(0, len(column), 1):
+        x = rt.at(column, place)
+        if ((x is not None) and (x.dtype == own)) and ((own.category == 2) or ir.takes_data(place)):
+            item = op.cast(ir, x, dtype)
+            inputs = rt.replaced(inputs, place, item)
+    per_place_y = []
+    for place in rt.int_range(0, len(outputs), 1):
+        y = rt.at(outputs, place)
+        per_place_y.append(dtype if ir.gives_data(place) else y.dtype)
+    results = rebuilt(ir, inputs, per_place_y)
+    per_result_y = []
+    rt.of_length(outputs, len(results))
+    for index in rt.int_range(0, len(results), 1):
+        result = rt.at(results, index)
+        y = rt.at(outputs, index)
+        per_result_y.append(op.cast(ir, result, y.dtype))
+    return per_result_y
+
+
+def numbers(value: Value) -> list[float]:
+    if (not value.data is not None) or (value.dtype.category == 3):
+        return []
+    if value.dtype != DType.uint64:
+        result = []
+        for number in list(value.data):
+            result.append(float(number.real))
+        return result
+    result = []
+    for x in list(value.data):
+        float_mul1 = float(rt.int_mod(rt.int_floordiv(int(x), 4294967296), 4294967296)) * 4294967296.0
+        result.append(float_mul1 + float(rt.int_mod(int(x), 4294967296)))
+    return result
+
+
+def listed(value: Value | None) -> list[Value] | None:
+    return None if (value is None) else [value]
+
+
+def may_equal(a: Size, b: Size, is_trusted: bool, by_example: bool) -> bool:
+    if is_trusted and (not (isinstance(a, int) and isinstance(b, int))):
+        return True
+    gap = rt.fits(a - b)
+    known_gap = sym.example_of(gap) if (by_example or isinstance(gap, int)) else None
+    return (known_gap is None) or (known_gap == 0)
+
+
+# The dynamic sizes of a trusted rule are not compared. The example does not count where it may not reach.
+def can_replace(values: list[Value], outputs: list[Value], is_trusted: bool, by_example: bool) -> bool:
+    if len(values) != len(outputs):
+        return False
+    rt.of_length(outputs, len(values))
+    for index in rt.int_range(0, len(values), 1):
+        new = rt.at(values, index)
+        old = rt.at(outputs, index)
+        if (new.dtype != old.dtype) or (len(new.shape) != len(old.shape)):
+            return False
+        if not (new.shape == old.shape):
+            per_a_b = []
+            column = new.shape
+            column_list = old.shape
+            rt.of_length(column_list, len(column))
+            for index in rt.int_range(0, len(column), 1):
+                a = rt.at(column, index)
+                b = rt.at(column_list, index)
+                per_a_b.append(may_equal(a, b, is_trusted, by_example))
+            chosen = not all(per_a_b)
+        else:
+            chosen = False
+        if chosen:
+            return False
+    return True
+
+
+# An integer from Python may be of any width.
+def as_integer(number: Scalar, dtype: DType) -> int:
+    if isinstance(number, int):
+        fits = ((-9223372036854775808) <= int(number)) and (int(number) <= 9223372036854775807)
+    else:
+        fits = ((-9.223372036854776e+18) <= float(number.real)) and (float(number.real) < 9.223372036854776e+18)
+    if not fits:
+        raise LoweringError("the constant is out of the range of " + rt.text(dtype))
+    whole = int(number) if isinstance(number, int) else int(float(number.real))
+    if dtype.bits == 64:
+        return whole
+    count = 4294967296 if (dtype.bits == 32) else (65536 if (dtype.bits == 16) else (256 if (dtype.bits == 8) else 16))
+    rest = rt.int_mod(whole, count)
+    return rt.fits(rest - count) if ((rt.fits(2 * rest) >= count) and is_signed(dtype)) else rest
+
+
+# A sum with a far larger number keeps only the digits that the format has, and rounds ties to even.
+def nearest(value: float, format: tuple[float, float, float]) -> float:
+    least = format[0]
+    limit = format[1]
+    factor = format[2]
+    larger = math.ldexp(0.5, math.frexp(min(max(abs(value), least), limit))[1]) * factor
+    result = (value + larger) - larger
+    return (value * 0.0) if (result == 0.0) else (result if (abs(result) < limit) else (value * math.inf))
+
+
+# PyTorch narrows to the 16-bit types by way of float32.
+def as_float(value: float, dtype: DType) -> float:
+    if math.isnan(value):
+        return math.nan
+    if dtype.bits == 64:
+        return value
+    single = nearest(value, (1.1754943508222875e-38, 3.402823669209385e+38, 805306368.0))
+    if dtype.bits == 32:
+        return single
+    else:
+        return nearest(single, (6.103515625e-05, 65536.0, 6597069766656.0) if (dtype == DType.float16) else (1.1754943508222875e-38, 3.402823669209385e+38, 52776558133248.0))
+
+
+# `number` as an element of `dtype`: floats round, integers wrap. uint64 is held as the int64 of the same bits.
+def converted(number: Scalar, dtype: DType) -> Scalar:
+    if not ((not isinstance(number, Value)) and (not isinstance(number, sym.Sym))):
+        raise LoweringError("the elements of a constant must be numbers")
+    if dtype.category == 1:
+        return as_integer(number, dtype)
+    if dtype.category == 2:
+        return as_float(float(number.real), dtype)
+    if dtype.category == 0:
+        return (float(number.real) != 0.0) or (number.imag != 0.0)
+    as_float1 = as_float(float(number.real), real_type(dtype))
+    as_float2 = as_float(number.imag, real_type(dtype))
+    return complex(as_float1, as_float2)
+
+
+def rounded(number: float, dtype: DType) -> float:
+    return float(converted(number, dtype).real)
+
+
+# The element of a constant tensor with one element, or the size that a tensor was made from.
+def known(scalar: Scalar) -> Scalar:
+    if not isinstance(scalar, Value):
+        return scalar
+    value = (scalar)
+    if value.data is not None:
+        return rt.at(list(value.data), 0) if (len(list(value.data)) == 1) else scalar
+    source = rt.present(rt.at(rt.inputs_of(value), 0)) if value.weak else value
+    return rt.at(source.node.attributes["values"], 0) if ((len(source.shape) == 0) and (rt.maker(source) == "size_tensor")) else scalar
+
+
+# Its rank in type promotion.
+def standing(scalar: Scalar) -> int:
+    if (not isinstance(scalar, Value)) or ((scalar)).weak:
+        return 2
+    return 0 if (len(((scalar)).shape) != 0) else 1
+
+
+def is_constant(scalar: Scalar) -> bool:
+    number = known(scalar)
+    return (not isinstance(number, Value)) and (not isinstance(number, sym.Sym))
+
+
+def is_number(scalar: Scalar, wanted: float) -> bool:
+    number = known(scalar)
+    if isinstance(number, Value) or isinstance(number, sym.Sym):
+        return False
+    return (float(number.real) == wanted) and (number.imag == 0.0)
+
+
+def cfloat(scalar: Scalar) -> float:
+    number = known(scalar)
+    if isinstance(number, sym.Sym):
+        raise LoweringError(("a constant is needed, but the size `" + rt.text(rt.fits(number))) + "` is dynamic")
+    if isinstance(number, Value):
+        raise LoweringError("a constant is needed, but this value is known only when the graph runs")
+    if isinstance(number, complex):
+        raise LoweringError("a real number is needed, not a complex one")
+    return float(number.real)
+
+
+def clong(scalar: Scalar) -> int:
+    number = known(scalar)
+    if isinstance(number, int):
+        return int(number)
+    real = cfloat(number)
+    if float(truncate(real)) != real:
+        raise LoweringError("an integer is needed, not " + rt.text(real))
+    return truncate(real)
+
+
+def cint(scalar: Scalar) -> int:
+    number = clong(scalar)
+    if not (((-2147483648) <= number) and (number <= 2147483647)):
+        raise LoweringError(rt.text(number) + " does not fit 32 bits")
+    return number
+
+
+def clong_list(items: list[Scalar]) -> list[int]:
+    result = []
+    for item in items:
+        result.append(clong(item))
+    return result
+
+
+def is_size(number: Scalar) -> bool:
+    return isinstance(number, int) or isinstance(number, sym.Sym)
+
+
+def combined(operation: str, a: Size, b: Size) -> Size:
+    return rt.fits(a + b) if (operation == "add") else (rt.fits(a - b) if (operation == "sub") else rt.fits(a * b))
+
+
+def combined_2(operation: str, a: float, b: float) -> float:
+    return (a + b) if (operation == "add") else ((a - b) if (operation == "sub") else (a * b))
+
+
+# Integral where both operands are, else on floats.
+def arithmetic(operation: str, first: Scalar, second: Scalar) -> Scalar:
+    a = known(first)
+    b = known(second)
+    is_size1 = is_size(a)
+    if is_size1:
+        chosen = is_size(b)
+    else:
+        chosen = False
+    if chosen:
+        return combined(operation, rt.fits(a), rt.fits(b))
+    cfloat3 = cfloat(a)
+    return combined_2(operation, cfloat3, cfloat(b))
+
+
+def scalar_add(a: Scalar, b: Scalar) -> Scalar:
+    return arithmetic("add", a, b)
+
+
+def scalar_sub(a: Scalar, b: Scalar) -> Scalar:
+    return arithmetic("sub", a, b)
+
+
+def scalar_mul(a: Scalar, b: Scalar) -> Scalar:
+    return arithmetic("mul", a, b)
+
+
+def scalar_neg(scalar: Scalar) -> Scalar:
+    return scalar_mul(-1, scalar)
 
 
 def size_abs(size: Size) -> Size:
@@ -434,103 +730,16 @@ def reduction(mode: int) -> str:
     return rt.at(["none", "mean", "sum"], mode)
 
 
-def is_integer(dtype: DType) -> bool:
-    return dtype.category == 1
-
-
-def is_floating(dtype: DType) -> bool:
-    return dtype.category == 2
-
-
-def is_complex(dtype: DType) -> bool:
-    return dtype.category == 3
-
-
-def is_signed(dtype: DType) -> bool:
-    return (dtype not in [DType.bool, DType.uint8]) and (dtype not in [DType.uint4, DType.uint16, DType.uint32, DType.uint64])
-
-
-def real_type(dtype: DType) -> DType:
-    return DType.float32 if (dtype == DType.complex64) else (DType.float64 if (dtype == DType.complex128) else dtype)
-
-
-def complex_type(dtype: DType) -> DType:
-    return DType.complex128 if (real_type(dtype) == DType.float64) else DType.complex64
-
-
-def float_type(ir: Builder, dtype: DType) -> DType:
-    return dtype if (dtype.category >= 2) else ir.default_float
-
-
-def sum_type(dtype: DType) -> DType:
-    return dtype if (dtype.category >= 2) else DType.int64
-
-
-def wide_type(dtype: DType) -> DType:
-    return DType.float32 if ((dtype.category == 2) and (dtype.bits == 16)) else dtype
-
-
-def promote_types(a: DType, b: DType) -> DType:
-    if a == b:
-        return a
-    if (a.category < b.category) or ((a.category == b.category) and (a.bits < b.bits)):
-        new_b = a
-        a = b
-        b = new_b
-    if a.category != b.category:
-        return DType.complex128 if ((a.category == 3) and (b == DType.float64)) else a
-    if not ((a not in [DType.uint4, DType.uint16, DType.uint32, DType.uint64]) and (b not in [DType.uint4, DType.uint16, DType.uint32, DType.uint64])):
-        raise LoweringError((("PyTorch does not promote " + rt.text(a)) + " with ") + rt.text(b))
-    return a if (a.bits > b.bits) else (DType.int16 if (a.category == 1) else DType.float32)
-
-
-def promoted(seen: DType | None, dtype: DType) -> DType:
-    return dtype if (seen is None) else promote_types(seen, dtype)
-
-
-# A lower rank of operand counts only where it is of a higher category.
-def outranking(higher: DType | None, lower: DType | None) -> DType | None:
-    if higher is None:
-        return lower
-    if (lower is None) or (lower.category <= higher.category):
-        return higher
-    return complex_type(higher) if (higher.category == 2) else lower
-
-
-# As `torch.result_type`: tensors with axes outrank 0-d tensors, which outrank numbers.
-def result_type(ir: Builder, operands: list[Scalar | None]) -> DType:
-    tensors_or_none = None
-    zero_d_or_none = None
-    numbers_or_none = None
-    for operand in operands:
-        if operand is not None:
-            dtype = rt.scalar_type(operand)
-            rank = standing(operand)
-            if rank == 0:
-                tensors = promoted(tensors_or_none, dtype)
-                tensors_or_none = tensors
-            elif rank == 1:
-                zero_d = promoted(zero_d_or_none, dtype)
-                zero_d_or_none = zero_d
-            else:
-                if dtype.category == 3:
-                    numbers = promoted(numbers_or_none, complex_type(ir.default_float))
-                else:
-                    numbers = promoted(numbers_or_none, ir.default_float if (dtype.category == 2) else dtype)
-                numbers_or_none = numbers
-    outranking1 = outranking(zero_d_or_none, numbers_or_none)
-    result = outranking(tensors_or_none, outranking1)
-    if result is None:
-        raise LoweringError("there is no operand to take a dtype from")
-    return result
-
-
 def size_tensor(ir: Builder, sizes: list[Size], shape: list[Size]) -> Value:
     for size in sizes:
         if not isinstance(size, int):
             sizes_node1 = ir.emit("size_tensor", [], dict(values=rt.sliced(sizes, None, None, 1), rank=len(shape)), [DType.int64], lambda: [shape])
             return rt.at(sizes_node1, 0)
-    return ir.constant(sizes, DType.int64, shape, False)
+    return ir.constant(sizes, DType.int64, shape)
+
+
+def as_ir(ir: Builder, sizes: list[Size]) -> Value:
+    return size_tensor(ir, sizes, [len(sizes)])
 
 
 # A symbol is read from the first axis that has it as its size.
@@ -558,17 +767,24 @@ def read_size(ir: Builder, value: Value, example: int | None, low: int) -> Size:
     return symbol
 
 
+def as_size(ir: Builder, scalar: Scalar, natural: bool) -> Size:
+    number = known(scalar)
+    if isinstance(number, Value):
+        return read_size(ir, (number), None, 0 if natural else (-4611686018427387904))
+    return rt.fits(number) if isinstance(number, sym.Sym) else clong(number)
+
+
 # Anything as a tensor of `dtype` that is not weak.
 def as_tensor(ir: Builder, scalar: Scalar, dtype: DType) -> Value:
     if (not isinstance(scalar, Value)) and (not isinstance(scalar, sym.Sym)):
-        return ir.constant([scalar], dtype, [], False)
+        return ir.constant([scalar], dtype, [])
     if isinstance(scalar, Value):
         value = (scalar)
     else:
         value = size_tensor(ir, [rt.fits(scalar)], [])
     if value.weak:
         if value.data is not None:
-            return ir.constant(list(value.data), dtype, [], False)
+            return ir.constant(list(value.data), dtype, [])
         value = rt.present(rt.at(rt.inputs_of(value), 0))
     if value.dtype == dtype:
         return value
@@ -624,19 +840,11 @@ def tensors(ir: Builder, operands: list[Scalar], dtype: DType) -> list[Value]:
 
 
 def int_constants(ir: Builder, items: list[int], dtype: DType) -> Value:
-    return ir.constant(items, dtype, [len(items)], False)
+    return ir.constant(items, dtype, [len(items)])
 
 
 def float_constants(ir: Builder, items: list[float], dtype: DType) -> Value:
-    return ir.constant(items, dtype, [len(items)], False)
-
-
-def as_ir(ir: Builder, sizes: list[Size]) -> Value:
-    return size_tensor(ir, sizes, [len(sizes)])
-
-
-def tensor_type(value: Value) -> tuple[DType, list[Size]]:
-    return (value.dtype, value.shape)
+    return ir.constant(items, dtype, [len(items)])
 
 
 def elements(value: Value) -> list[int]:
@@ -648,216 +856,8 @@ def elements(value: Value) -> list[int]:
     return result
 
 
-# `value` with other expressions for its sizes, which the caller knows to be equal wherever this node runs.
-def restated(ir: Builder, value: Value, shape: list[Size]) -> Value:
-    if value.shape == shape:
-        return value
-    else:
-        restating_node1 = ir.emit("identity", [value], dict(shape=shape), [value.dtype], lambda: [shape])
-        return rt.at(restating_node1, 0)
-
-
-def with_shape(ir: Builder, value: Value, shape: list[Size]) -> Value:
-    if not (shapes_equal(value.shape, shape) != 0):
-        raise LoweringError((("a tensor of shape " + rt.text(value.shape)) + " cannot have the shape ") + rt.text(shape))
-    return restated(ir, value, shape)
-
-
-# Undoes `wide_type` on a result.
-def narrowed(ir: Builder, value: Value, dtype: DType) -> Value:
-    if (value.dtype != dtype) and (value.dtype == wide_type(dtype)):
-        return ir.tensor(value, real_type(dtype))
-    else:
-        return value
-
-
 def alpha(ir: Builder, value: Value, factor: Scalar) -> Value:
     if is_number(factor, 1.0):
         return value
     else:
         return op.mul(ir, value, factor)
-
-
-def meta_output(ir: Builder, index: int) -> tuple[DType, list[Size] | None]:
-    outputs = rt.meta_outputs(ir)
-    if outputs is None:
-        raise LoweringError("the rule asks PyTorch's meta kernel about its output, and the caller gave none")
-    return rt.at(outputs, index)
-
-
-def meta_type(ir: Builder, index: int) -> DType:
-    meta_output1 = meta_output(ir, index)
-    return meta_output1[0]
-
-
-def meta_shape(ir: Builder, index: int) -> list[Size]:
-    meta_output1 = meta_output(ir, index)
-    shape = meta_output1[1]
-    if shape is None:
-        raise LoweringError("output_shape() needs fixed input sizes, or a rule that declares its `shape`")
-    return rt.sliced(shape, None, None, 1)
-
-
-# Whether a lowering with these outputs has to record its own gradient.
-def differentiates(ir: Builder, outputs: list[Value]) -> bool:
-    if ir.differentiating:
-        per_output = []
-        for output in outputs:
-            per_output.append(output.dtype.category >= 2)
-        result = any(per_output)
-    else:
-        result = False
-    return result
-
-
-# Opens the subgraph that computes a gradient. Returns the gradients of `outputs`, which are its inputs.
-def begin_gradient(ir: Builder, outputs: list[Value]) -> list[Value]:
-    ir.set_differentiating(False)
-    ir.open_graph()
-    result = []
-    for output in outputs:
-        result.append(ir.input("", output.dtype, output.shape))
-    return result
-
-
-# Closes it. Returns copies of `outputs` whose gradients flow to `arguments` through that subgraph alone.
-def end_gradient(ir: Builder, outputs: list[Value], arguments: list[Value | None], gradients: list[Value | None]) -> list[Value]:
-    if len(arguments) != len(gradients):
-        raise LoweringError(((("there are " + rt.text(len(gradients))) + " gradients for ") + rt.text(len(arguments))) + " tensors")
-    pairs = []
-    rt.of_length(gradients, len(arguments))
-    for index in rt.int_range(0, len(arguments), 1):
-        x = rt.at(arguments, index)
-        grad = rt.at(gradients, index)
-        if (x is not None) and (grad is not None):
-            pairs.append((x, grad))
-    per_grad = []
-    for new_grad in pairs:
-        unused = new_grad[0]
-        grad_tensor = new_grad[1]
-        per_grad.append(grad_tensor)
-    backward = ir.close_graph(per_grad)
-    ir.set_differentiating(True)
-    per_x = []
-    for new_x in pairs:
-        x_tensor = new_x[0]
-        unused = new_x[1]
-        per_x.append(x_tensor)
-    inputs = outputs + per_x
-    per_x_list = []
-    for x_tensor in outputs:
-        per_x_list.append(x_tensor.dtype)
-    per_x_2 = []
-    for x_tensor in outputs:
-        per_x_2.append(x_tensor.shape)
-    return ir.emit("custom_gradient", inputs, dict(backward=backward), per_x_list, lambda: per_x_2)
-
-
-# `dtypes` are those of the outputs of a copy of the node, where the rule gives them.
-def require_copy(ir: Builder, inputs: list[Value | None], dtypes: list[DType]) -> None:
-    count = len(ir.node.inputs)
-    if len(inputs) != count:
-        raise LoweringError((((("this `" + ir.node.op) + "` has ") + rt.text(count)) + " inputs, not ") + rt.text(len(inputs)))
-    ir.check_copy(inputs, dtypes)
-
-
-def kept(ir: Builder, inputs: list[Value | None] | None) -> Value:
-    count = len(ir.node.outputs)
-    if count != 1:
-        raise LoweringError((("`kept` needs a node of one output, but `" + ir.node.op) + "` has ") + rt.text(count))
-    if inputs is None:
-        return ir.append_copy(ir.node.inputs)
-    require_copy(ir, inputs, [])
-    return ir.append_copy(inputs)
-
-
-def rebuilt(ir: Builder, inputs: list[Value | None], dtypes: list[DType]) -> list[Value]:
-    if not (len(dtypes) > 0):
-        raise LoweringError("`rebuilt` needs the dtypes of the outputs")
-    require_copy(ir, inputs, dtypes)
-    per_output = []
-    for output in ir.node.outputs:
-        per_output.append(output.shape)
-    return ir.emit_copy(inputs, dtypes, per_output)
-
-
-def computed_in(ir: Builder, dtype: DType) -> list[Value]:
-    own = ir.node_dtype()
-    inputs = ir.node.inputs
-    outputs = ir.node.outputs
-    column = ir.node.inputs
-    for place in rt.int_range(0, len(column), 1):
-        x = rt.at(column, place)
-        if ((x is not None) and (x.dtype == own)) and ((own.category == 2) or ir.takes_data(place)):
-            item = op.cast(ir, x, dtype)
-            inputs = rt.replaced(inputs, place, item)
-    per_place_y = []
-    for place in rt.int_range(0, len(outputs), 1):
-        y = rt.at(outputs, place)
-        per_place_y.append(dtype if ir.gives_data(place) else y.dtype)
-    results = rebuilt(ir, inputs, per_place_y)
-    per_result_y = []
-    rt.of_length(outputs, len(results))
-    for index in rt.int_range(0, len(results), 1):
-        result = rt.at(results, index)
-        y = rt.at(outputs, index)
-        per_result_y.append(op.cast(ir, result, y.dtype))
-    return per_result_y
-
-
-def numbers(value: Value) -> list[float]:
-    if (not value.data is not None) or (value.dtype.category == 3):
-        return []
-    if value.dtype != DType.uint64:
-        result = []
-        for number in list(value.data):
-            result.append(float(number.real))
-        return result
-    result = []
-    for x in list(value.data):
-        float_mul1 = float(rt.int_mod(rt.int_floordiv(int(x), 4294967296), 4294967296)) * 4294967296.0
-        result.append(float_mul1 + float(rt.int_mod(int(x), 4294967296)))
-    return result
-
-
-def rounded(number: float, dtype: DType) -> float:
-    return float(converted(number, dtype).real)
-
-
-def listed(value: Value | None) -> list[Value] | None:
-    return None if (value is None) else [value]
-
-
-def may_equal(a: Size, b: Size, is_trusted: bool, by_example: bool) -> bool:
-    if is_trusted and (not (isinstance(a, int) and isinstance(b, int))):
-        return True
-    gap = rt.fits(a - b)
-    known_gap = sym.example_of(gap) if (by_example or isinstance(gap, int)) else None
-    return (known_gap is None) or (known_gap == 0)
-
-
-# The dynamic sizes of a trusted rule are not compared. The example does not count where it may not reach.
-def can_replace(values: list[Value], outputs: list[Value], is_trusted: bool, by_example: bool) -> bool:
-    if len(values) != len(outputs):
-        return False
-    rt.of_length(outputs, len(values))
-    for index in rt.int_range(0, len(values), 1):
-        new = rt.at(values, index)
-        old = rt.at(outputs, index)
-        if (new.dtype != old.dtype) or (len(new.shape) != len(old.shape)):
-            return False
-        if not (new.shape == old.shape):
-            per_a_b = []
-            column = new.shape
-            column_list = old.shape
-            rt.of_length(column_list, len(column))
-            for index in rt.int_range(0, len(column), 1):
-                a = rt.at(column, index)
-                b = rt.at(column_list, index)
-                per_a_b.append(may_equal(a, b, is_trusted, by_example))
-            chosen = not all(per_a_b)
-        else:
-            chosen = False
-        if chosen:
-            return False
-    return True

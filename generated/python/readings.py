@@ -8,19 +8,19 @@ READINGS = {
         "reading.flow",
         "branches",
         [Operand("condition", "tensor", False, False)],
-        [Operand("then_branch", "subgraph", False, False), Operand("else_branch", "subgraph", False, False)],
+        [Operand("then_branch", "onnx_graph", False, False), Operand("else_branch", "onnx_graph", False, False)],
     ),
     "Loop": (
         "reading.flow",
         "rounds",
         [Operand("count", "size", True, False), Operand("flag", "tensor", True, False), Operand("first", "tensor", False, True)],
-        [Operand("body", "subgraph", False, False)],
+        [Operand("body", "onnx_graph", False, False)],
     ),
     "Scan": (
         "reading.flow",
         "scan",
         [Operand("given", "tensor", False, True)],
-        [Operand("body", "subgraph", False, False), Operand("num_scan_inputs", "int", False, False), Operand("scan_input_axes", "ints", True, False), Operand("scan_input_directions", "ints", True, False), Operand("scan_output_axes", "ints", True, False), Operand("scan_output_directions", "ints", True, False), Operand("opset", "int", False, False)],
+        [Operand("body", "onnx_graph", False, False), Operand("num_scan_inputs", "int", False, False), Operand("scan_input_axes", "ints", True, False), Operand("scan_input_directions", "ints", True, False), Operand("scan_output_axes", "ints", True, False), Operand("scan_output_directions", "ints", True, False), Operand("opset", "int", False, False)],
     ),
     "Identity": (
         "reading.operators",

@@ -7,177 +7,10 @@
 
 namespace popgen::sizes {
 
-Int corner(Int a, Int b) {
-  const std::optional<Int> product = rt::exact_product(a, b);
-  if (!product.has_value()) return (a < 0) == (b < 0) ? Int(4611686018427387904) : -4611686018427387904;
-  return *product;
-}
-
-std::optional<Int> times(std::optional<Int> a, std::optional<Int> b) {
-  return !a.has_value() || !b.has_value() ? std::optional<Int>() : rt::exact_product(*a, *b);
-}
-
-std::optional<Int> plus(std::optional<Int> a, std::optional<Int> b) {
-  return !a.has_value() || !b.has_value() ? std::optional<Int>() : rt::exact_sum(*a, *b);
-}
-
-// Those of a polynomial, from those of its atoms. `low_of` and `high_of` clamp an integer to a bound.
-std::tuple<Int, Int, std::optional<Int>, std::optional<Int>> measures(Size size) {
-  Int low = 0;
-  Int high = 0;
-  std::optional<Int> example = 0;
-  std::optional<Int> least = 0;
-  for (const std::tuple<List<Int>, Int>& new_monomial_factor : rt::terms_of(size)) {
-    const List<Int> monomial = std::get<0>(new_monomial_factor);
-    const Int factor = std::get<1>(new_monomial_factor);
-    Int term_low = Int(bounds(factor).low);
-    Int term_high = Int(bounds(factor).high);
-    std::optional<Int> term_example = factor;
-    std::optional<Int> term_least = factor;
-    for (const Int index : monomial) {
-      const Size atom = rt::atom_in(size, index);
-      const Int a = Int(bounds(atom).low);
-      const Int b = Int(bounds(atom).high);
-      const Int corner1 = corner(term_low, a);
-      const Int corner2 = corner(term_low, b);
-      const Int corner3 = corner(term_high, a);
-      const Int corner4 = corner(term_high, b);
-      const List<Int> corners = rt::sorted({corner1, corner2, corner3, corner4});
-      term_low = Int(bounds(rt::at(corners, 0)).low);
-      term_high = Int(bounds(rt::at(corners, 3)).high);
-      term_example = times(term_example, std::optional<Int>(example_of(atom)));
-      term_least = times(term_least, rt::smallest(atom));
-    }
-    low = rt::contains(List<Int>{low, term_low}, Int(-4611686018427387904)) ? -4611686018427387904 :
-        Int(bounds(low + term_low).low);
-    high = rt::contains(List<Int>{high, term_high}, Int(4611686018427387904)) ? 4611686018427387904 :
-        Int(bounds(high + term_high).high);
-    example = plus(example, term_example);
-    least = plus(least, term_least);
-  }
-  return {low, high, example, least};
-}
-
-Shape operands_of(Size size, const std::string& kind) {
-  return rt::kind_of(size) == kind ? rt::operands(size) : Shape{};
-}
-
-// `min(n, 512)` broadcasts with `n` only where it is `n`.
-bool is_cut(Size size, const List<Int>& ages) {
-  const Shape cut = operands_of(size, "min");
-  return rt::len(cut) > 0 && rt::contains(ages, rt::age(rt::at(cut, 0))) && Int(bounds(rt::at(cut, 1)).low) > 1;
-}
-
-// The size that `a` and `b` broadcast to, in every run where they do.
-Size broadcast(Size a, Size b) {
-  if (a == b || b == 1) return a;
-  if (a == 1) return b;
-  if (!(!(a.is_fixed() && b.is_fixed()))) {
-    rt::refuse(rt::joined({"the sizes ", rt::text(a), " and ", rt::text(b), " do not broadcast"}));
-  }
-  if (a.is_fixed() || b.is_fixed()) return a.is_fixed() ? a : b;
-  Shape parts = {};
-  for (const Size size : Shape{a, b}) {
-    for (const Size part : Shape(rt::kind_of(size) == "broadcast" ? rt::operands(size) : Shape{size})) {
-      parts.push_back(part);
-    }
-  }
-  List<Int> ages = {};
-  for (const Size part : parts) {
-    ages.push_back(rt::age(part));
-  }
-  List<Int> per_place_one = {};
-  for (const Int place : rt::int_range(0, rt::len(ages), 1)) {
-    const Int one = rt::at(ages, place);
-    if (rt::index_of(ages, one) == place) {
-      per_place_one.push_back(one);
-    }
-  }
-  const List<Int> distinct = rt::sorted(per_place_one);
-  Shape ordered = {};
-  for (const Int one : distinct) {
-    ordered.push_back(rt::at(parts, rt::index_of(ages, one)));
-  }
-  for (const Size size : ordered) {
-    if (Int(bounds(size).low) > 1) return size;
-  }
-  Shape kept = {};
-  for (const Size size : ordered) {
-    const bool is_cut1 = is_cut(size, ages);
-    if (!is_cut1) {
-      kept.push_back(size);
-    }
-  }
-  return rt::len(kept) == 1 ? rt::at(kept, 0) : rt::function_of("broadcast", kept, 0, 4611686018427387904);
-}
-
-// `name` is the kind of an atom, or what else the tracer can ask of a back end.
-Size applied(const std::string& name, const Shape& given) {
-  Size a = rt::at(given, 0);
-  const Size b = rt::at(given, -1);
-  if (rt::contains(List<std::string>{"add", "sub", "mul"}, name)) {
-    return name == "add" ? a + b : name == "sub" ? a - b : a * b;
-  }
-  if (rt::contains(List<std::string>{"equal", "less", "less_equal"}, name)) {
-    return name == "equal" ? sizes::equal(a, b) : name == "less" ? sizes::less(a, b) : sizes::less_equal(a, b);
-  }
-  if (rt::contains(List<std::string>{"floordiv", "mod"}, name)) {
-    return name == "floordiv" ? sizes::floordiv(a, b) : sizes::mod(a, b);
-  }
-  if (rt::contains(List<std::string>{"min", "max"}, name)) {
-    return name == "min" ? sizes::minimum(a, b) : sizes::maximum(a, b);
-  }
-  if (rt::contains(List<std::string>{"is_zero", "is_natural"}, name)) {
-    return name == "is_zero" ? sizes::equal(a, 0) : sizes::less_equal(0, a);
-  }
-  if (!rt::contains(List<std::string>{"broadcast", "sum"}, name)) {
-    rt::refuse(rt::joined({"there is no function `", name, "` of sizes"}));
-  }
-  for (const Size other : rt::sliced(given, 1, std::nullopt, 1)) {
-    a = broadcast(a, other);
-  }
-  return a;
-}
-
-// An atom's value where its operands have these, if it is defined.
-std::optional<Int> value_of(const std::string& kind, const List<std::optional<Int>>& values) {
-  List<Int> given = {};
-  for (const std::optional<Int> value : values) {
-    if (value.has_value()) {
-      given.push_back(*value);
-    }
-  }
-  if (rt::len(given) < rt::len(values)) return std::nullopt;
-  if (kind == "broadcast") {
-    List<Int> per_size = {};
-    for (const Int size : given) {
-      if (size != 1) {
-        per_size.push_back(size);
-      }
-    }
-    return rt::at(rt::concatenated(per_size, List<Int>{1}), 0);
-  }
-  if ((rt::contains(List<std::string>{"floordiv", "mod"}, kind) && rt::at(given, 1) == 0) ||
-      (kind == "floordiv" && given == List<Int>{INT64_MIN, -1})) {
-    return std::nullopt;
-  }
-  const Size applied1 = applied(kind, rt::as<Shape>(given));
-  return Int(Size(applied1).fixed());
-}
-
-// The example and the smallest value of an atom with these operands.
-std::tuple<std::optional<Int>, std::optional<Int>> function_values(const std::string& kind, const Shape& given) {
-  List<std::optional<Int>> values = {};
-  for (const Size size : given) {
-    values.push_back(std::optional<Int>(example_of(size)));
-  }
-  const std::optional<Int> value_of1 = value_of(kind, values);
-  values = List<std::optional<Int>>{};
-  for (const Size size : given) {
-    values.push_back(rt::smallest(size));
-  }
-  const std::optional<Int> value_of2 = value_of(kind, values);
-  return {value_of1, value_of2};
+// A constant that no symbolic size reaches. Subtracting it could overflow.
+bool is_unbounded(Size size) {
+  return size.is_fixed() && !(-4611686018427387904 < Int(Size(size).fixed()) &&
+      Int(Size(size).fixed()) < 4611686018427387904);
 }
 
 bool is_small(Size size) {
@@ -281,12 +114,6 @@ bool is_natural(Size size) {
   if (size.is_fixed()) return Int(Size(size).fixed()) >= 0;
   (size).sym()->table->effort = 1000;
   return proved(size, 4);
-}
-
-// A constant that no symbolic size reaches. Subtracting it could overflow.
-bool is_unbounded(Size size) {
-  return size.is_fixed() && !(-4611686018427387904 < Int(Size(size).fixed()) &&
-      Int(Size(size).fixed()) < 4611686018427387904);
 }
 
 bool at_most(Size a, Size b) {
@@ -409,6 +236,10 @@ Size minimum(Size a, Size b) {
       std::min<Int>(Int(bounds(a).high), Int(bounds(b).high)));
 }
 
+Shape operands_of(Size size, const std::string& kind) {
+  return rt::kind_of(size) == kind ? rt::operands(size) : Shape{};
+}
+
 Size maximum(Size a, Size b) {
   const bool at_most1 = at_most(a, b);
   if (at_most1) return b;
@@ -442,6 +273,55 @@ Size maximum(Size a, Size b) {
   }
   return rt::function_of("max", {size, floor}, std::max<Int>(Int(bounds(a).low), Int(bounds(b).low)),
       std::max<Int>(Int(bounds(a).high), Int(bounds(b).high)));
+}
+
+// `min(n, 512)` broadcasts with `n` only where it is `n`.
+bool is_cut(Size size, const List<Int>& ages) {
+  const Shape cut = operands_of(size, "min");
+  return rt::len(cut) > 0 && rt::contains(ages, rt::age(rt::at(cut, 0))) && Int(bounds(rt::at(cut, 1)).low) > 1;
+}
+
+// The size that `a` and `b` broadcast to, in every run where they do.
+Size broadcast(Size a, Size b) {
+  if (a == b || b == 1) return a;
+  if (a == 1) return b;
+  if (!(!(a.is_fixed() && b.is_fixed()))) {
+    rt::refuse(rt::joined({"the sizes ", rt::text(a), " and ", rt::text(b), " do not broadcast"}));
+  }
+  if (a.is_fixed() || b.is_fixed()) return a.is_fixed() ? a : b;
+  Shape parts = {};
+  for (const Size size : Shape{a, b}) {
+    for (const Size part : Shape(rt::kind_of(size) == "broadcast" ? rt::operands(size) : Shape{size})) {
+      parts.push_back(part);
+    }
+  }
+  List<Int> ages = {};
+  for (const Size part : parts) {
+    ages.push_back(rt::age(part));
+  }
+  List<Int> per_place_one = {};
+  for (const Int place : rt::int_range(0, rt::len(ages), 1)) {
+    const Int one = rt::at(ages, place);
+    if (rt::index_of(ages, one) == place) {
+      per_place_one.push_back(one);
+    }
+  }
+  const List<Int> distinct = rt::sorted(per_place_one);
+  Shape ordered = {};
+  for (const Int one : distinct) {
+    ordered.push_back(rt::at(parts, rt::index_of(ages, one)));
+  }
+  for (const Size size : ordered) {
+    if (Int(bounds(size).low) > 1) return size;
+  }
+  Shape kept = {};
+  for (const Size size : ordered) {
+    const bool is_cut1 = is_cut(size, ages);
+    if (!is_cut1) {
+      kept.push_back(size);
+    }
+  }
+  return rt::len(kept) == 1 ? rt::at(kept, 0) : rt::function_of("broadcast", kept, 0, 4611686018427387904);
 }
 
 // Monomials go by their degree, and then by their youngest atoms.
@@ -595,6 +475,126 @@ Size mod(Size a, Size b) {
     return rest;
   }
   return rt::function_of("mod", {rest, b}, 0, Int(Size(b).fixed()) - 1);
+}
+
+// `name` is the kind of an atom, or what else the tracer can ask of a back end.
+Size applied(const std::string& name, const Shape& given) {
+  Size a = rt::at(given, 0);
+  const Size b = rt::at(given, -1);
+  if (rt::contains(List<std::string>{"add", "sub", "mul"}, name)) {
+    return name == "add" ? a + b : name == "sub" ? a - b : a * b;
+  }
+  if (rt::contains(List<std::string>{"equal", "less", "less_equal"}, name)) {
+    return name == "equal" ? sizes::equal(a, b) : name == "less" ? sizes::less(a, b) : sizes::less_equal(a, b);
+  }
+  if (rt::contains(List<std::string>{"floordiv", "mod"}, name)) {
+    return name == "floordiv" ? sizes::floordiv(a, b) : sizes::mod(a, b);
+  }
+  if (rt::contains(List<std::string>{"min", "max"}, name)) {
+    return name == "min" ? sizes::minimum(a, b) : sizes::maximum(a, b);
+  }
+  if (rt::contains(List<std::string>{"is_zero", "is_natural"}, name)) {
+    return name == "is_zero" ? sizes::equal(a, 0) : sizes::less_equal(0, a);
+  }
+  if (!rt::contains(List<std::string>{"broadcast", "sum"}, name)) {
+    rt::refuse(rt::joined({"there is no function `", name, "` of sizes"}));
+  }
+  for (const Size other : rt::sliced(given, 1, std::nullopt, 1)) {
+    a = broadcast(a, other);
+  }
+  return a;
+}
+
+// An atom's value where its operands have these, if it is defined.
+std::optional<Int> value_of(const std::string& kind, const List<std::optional<Int>>& values) {
+  List<Int> given = {};
+  for (const std::optional<Int> value : values) {
+    if (value.has_value()) {
+      given.push_back(*value);
+    }
+  }
+  if (rt::len(given) < rt::len(values)) return std::nullopt;
+  if (kind == "broadcast") {
+    List<Int> per_size = {};
+    for (const Int size : given) {
+      if (size != 1) {
+        per_size.push_back(size);
+      }
+    }
+    return rt::at(rt::concatenated(per_size, List<Int>{1}), 0);
+  }
+  if ((rt::contains(List<std::string>{"floordiv", "mod"}, kind) && rt::at(given, 1) == 0) ||
+      (kind == "floordiv" && given == List<Int>{INT64_MIN, -1})) {
+    return std::nullopt;
+  }
+  const Size applied1 = applied(kind, rt::as<Shape>(given));
+  return Int(Size(applied1).fixed());
+}
+
+// The example and the smallest value of an atom with these operands.
+std::tuple<std::optional<Int>, std::optional<Int>> function_values(const std::string& kind, const Shape& given) {
+  List<std::optional<Int>> values = {};
+  for (const Size size : given) {
+    values.push_back(std::optional<Int>(example_of(size)));
+  }
+  const std::optional<Int> value_of1 = value_of(kind, values);
+  values = List<std::optional<Int>>{};
+  for (const Size size : given) {
+    values.push_back(rt::smallest(size));
+  }
+  const std::optional<Int> value_of2 = value_of(kind, values);
+  return {value_of1, value_of2};
+}
+
+Int corner(Int a, Int b) {
+  const std::optional<Int> product = rt::exact_product(a, b);
+  if (!product.has_value()) return (a < 0) == (b < 0) ? Int(4611686018427387904) : -4611686018427387904;
+  return *product;
+}
+
+std::optional<Int> times(std::optional<Int> a, std::optional<Int> b) {
+  return !a.has_value() || !b.has_value() ? std::optional<Int>() : rt::exact_product(*a, *b);
+}
+
+std::optional<Int> plus(std::optional<Int> a, std::optional<Int> b) {
+  return !a.has_value() || !b.has_value() ? std::optional<Int>() : rt::exact_sum(*a, *b);
+}
+
+// Those of a polynomial, from those of its atoms. `low_of` and `high_of` clamp an integer to a bound.
+std::tuple<Int, Int, std::optional<Int>, std::optional<Int>> measures(Size size) {
+  Int low = 0;
+  Int high = 0;
+  std::optional<Int> example = 0;
+  std::optional<Int> least = 0;
+  for (const std::tuple<List<Int>, Int>& new_monomial_factor : rt::terms_of(size)) {
+    const List<Int> monomial = std::get<0>(new_monomial_factor);
+    const Int factor = std::get<1>(new_monomial_factor);
+    Int term_low = Int(bounds(factor).low);
+    Int term_high = Int(bounds(factor).high);
+    std::optional<Int> term_example = factor;
+    std::optional<Int> term_least = factor;
+    for (const Int index : monomial) {
+      const Size atom = rt::atom_in(size, index);
+      const Int a = Int(bounds(atom).low);
+      const Int b = Int(bounds(atom).high);
+      const Int corner1 = corner(term_low, a);
+      const Int corner2 = corner(term_low, b);
+      const Int corner3 = corner(term_high, a);
+      const Int corner4 = corner(term_high, b);
+      const List<Int> corners = rt::sorted({corner1, corner2, corner3, corner4});
+      term_low = Int(bounds(rt::at(corners, 0)).low);
+      term_high = Int(bounds(rt::at(corners, 3)).high);
+      term_example = times(term_example, std::optional<Int>(example_of(atom)));
+      term_least = times(term_least, rt::smallest(atom));
+    }
+    low = rt::contains(List<Int>{low, term_low}, Int(-4611686018427387904)) ? -4611686018427387904 :
+        Int(bounds(low + term_low).low);
+    high = rt::contains(List<Int>{high, term_high}, Int(4611686018427387904)) ? 4611686018427387904 :
+        Int(bounds(high + term_high).high);
+    example = plus(example, term_example);
+    least = plus(least, term_least);
+  }
+  return {low, high, example, least};
 }
 
 std::string grouped(const std::string& text) {

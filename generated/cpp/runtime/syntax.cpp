@@ -154,8 +154,8 @@ std::string graph(const std::string& name, const List<std::string>& inputs, cons
   const std::string inner = rt::joined({outer, "  "});
   const std::string declared = rt::len(types) != 0 ? rt::joined({outer, "<", inner,
       rt::join(rt::joined({",", inner}), types), outer, ">"}) : std::string("");
-  return rt::joined({name, " (", rt::join(", ", inputs), ") => (", rt::join(", ", outputs), ")", declared, outer, "{",
-      inner, rt::join(inner, nodes), outer, "}"});
+  const std::string body = rt::joined({outer, "{", inner, rt::join(inner, nodes), outer, "}"});
+  return rt::joined({name, " (", rt::join(", ", inputs), ") => (", rt::join(", ", outputs), ")", declared, body});
 }
 
 }  // namespace popgen::syntax

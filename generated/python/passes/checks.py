@@ -56,14 +56,15 @@ def squeezes_dynamic_axis(y: Value) -> bool:
         found = (operand1, y.node.attributes.get("axes"))
     else:
         found = None
-    if found is not None:
-        per_axis = []
-        for axis in found[1]:
-            per_axis.append(isinstance(rt.at(found[0].shape, axis), int))
-        result = not all(per_axis)
-    else:
-        result = False
-    return result
+    if found is None:
+        return False
+    x_axes = found
+    x = x_axes[0]
+    axes = x_axes[1]
+    per_axis = []
+    for axis in axes:
+        per_axis.append(isinstance(rt.at(x.shape, axis), int))
+    return not all(per_axis)
 
 
 def has_failed(ir: Builder, zero: Value, violations: list[Value]) -> Value:
@@ -84,6 +85,7 @@ def failures(ir: Builder, earlier: Value, zero: Value, violations: list[Value]) 
 # `x`, or else no elements. A 0-d number becomes NaN or an extreme integer, and a 0-d bool an error.
 def spoiled(ir: Builder, x: Value, zero: Value, violations: list[Value]) -> Value:
     failed = has_failed(ir, zero, violations)
+    x = ir.tensor(x, x.dtype)
     if (len(x.shape) != 0) or (not (prelude.is_integer(x.dtype) or prelude.is_floating(x.dtype))):
         numbers1 = passes_sizes.numbers(ir, [9223372036854775807])
         numbers2 = passes_sizes.numbers(ir, [0])

@@ -142,7 +142,11 @@ def moved_elements(y: Value, shape: list[int]) -> list[Scalar] | None:
     else:
         chosen = False
     if chosen:
-        return rt.int_range(int(counted[0]), int(counted[1]), int(counted[2]))
+        start_limit_delta = counted
+        start = start_limit_delta[0]
+        limit = start_limit_delta[1]
+        delta = start_limit_delta[2]
+        return rt.int_range(int(start), int(limit), int(delta))
     if rt.maker(y) == "expand":
         if rt.maker(y) == "expand":
             operand5 = y.node.inputs[0]
@@ -155,19 +159,25 @@ def moved_elements(y: Value, shape: list[int]) -> list[Scalar] | None:
     else:
         copied = None
     if copied is not None:
-        chosen = are_fixed(copied[1])
-    else:
-        chosen = False
-    if chosen:
-        return repeated(copied[0], shape)
+        x_sizes = copied
+        x = x_sizes[0]
+        sizes = x_sizes[1]
+        are_fixed10 = are_fixed(sizes)
+        if are_fixed10:
+            return repeated(x, shape)
+        else:
+            return None
     if rt.maker(y) == "transpose":
         operand11 = y.node.inputs[0]
         turned = (operand11, y.node.attributes.get("perm"))
     else:
         turned = None
     if turned is not None:
-        all_indices13 = all_indices(turned[0])
-        return picked(turned[0], all_indices13, turned[1])
+        x_perm = turned
+        x = x_perm[0]
+        perm = x_perm[1]
+        all_indices13 = all_indices(x)
+        return picked(x, all_indices13, perm)
     if rt.maker(y) == "slice":
         operand14 = y.node.inputs[0]
         operand15 = y.node.attributes.get("starts")
@@ -177,12 +187,18 @@ def moved_elements(y: Value, shape: list[int]) -> list[Scalar] | None:
     else:
         cut = None
     if cut is not None:
-        chosen = are_fixed(cut[1] + cut[2])
-    else:
-        chosen = False
-    if chosen:
-        clong_list20 = prelude.clong_list(cut[1])
-        return sliced(cut[0], clong_list20, prelude.clong_list(cut[2]), cut[3], cut[4])
+        parts_tuple = cut
+        x = parts_tuple[0]
+        starts = parts_tuple[1]
+        ends = parts_tuple[2]
+        axes = parts_tuple[3]
+        steps = parts_tuple[4]
+        are_fixed19 = are_fixed(starts + ends)
+        if are_fixed19:
+            clong_list20 = prelude.clong_list(starts)
+            return sliced(x, clong_list20, prelude.clong_list(ends), axes, steps)
+        else:
+            return None
     if rt.maker(y) == "gather":
         operand21 = y.node.inputs[0]
         operand22 = y.node.inputs[1]
@@ -190,22 +206,35 @@ def moved_elements(y: Value, shape: list[int]) -> list[Scalar] | None:
     else:
         lookup = None
     if lookup is not None:
-        return gathered(lookup[0], prelude.elements(lookup[1]), lookup[2])
+        x_indices_axis = lookup
+        x = x_indices_axis[0]
+        indices = x_indices_axis[1]
+        axis = x_indices_axis[2]
+        return gathered(x, prelude.elements(indices), axis)
     if rt.maker(y) == "concat":
         operand24 = y.node.inputs[0:]
         parts = (operand24, y.node.attributes.get("axis"))
     else:
         parts = None
     if parts is not None:
-        return joined(parts[0], prelude.int_product(rt.sliced(shape, None, prelude.dimension(parts[1], len(y.shape)), 1)))
+        xs_axis = parts
+        xs = xs_axis[0]
+        axis = xs_axis[1]
+        return joined(xs, prelude.int_product(rt.sliced(shape, None, prelude.dimension(axis, len(y.shape)), 1)))
     if rt.maker(y) == "trilu":
         operand26 = y.node.inputs[0]
         operand27 = y.node.attributes.get("k")
         half = (operand26, operand27, y.node.attributes.get("upper"))
     else:
         half = None
-    if (half is not None) and isinstance(half[1], int):
-        return triangle(half[0], int(half[1]), half[2])
+    if half is None:
+        return None
+    x_k_upper = half
+    x = x_k_upper[0]
+    k = x_k_upper[1]
+    upper = x_k_upper[2]
+    if isinstance(k, int):
+        return triangle(x, int(k), upper)
     else:
         return None
 

@@ -21,7 +21,8 @@ def chosen(ir: Builder, flag: Value, a: Value, b: Value) -> Value:
     if a is b:
         return a
     if ((a.dtype != DType.bool) or (len(a.shape) > 0)) or (not (a.data is not None or b.data is not None)):
-        return op.where(ir, flag, a, b)
+        tensor1 = ir.tensor(a, a.dtype)
+        return op.where(ir, flag, tensor1, b)
     if (a.data is not None and b.data is not None) and (prelude.is_number(a, 1.0) != prelude.is_number(b, 1.0)):
         if prelude.is_number(a, 1.0):
             return flag
@@ -31,11 +32,11 @@ def chosen(ir: Builder, flag: Value, a: Value, b: Value) -> Value:
         if prelude.is_number(a, 1.0):
             return op.logical_or(ir, flag, b)
         else:
-            logical_not1 = op.logical_not(ir, flag)
-            return op.logical_and(ir, logical_not1, b)
+            logical_not2 = op.logical_not(ir, flag)
+            return op.logical_and(ir, logical_not2, b)
     if prelude.is_number(b, 1.0):
-        logical_not2 = op.logical_not(ir, flag)
-        return op.logical_or(ir, logical_not2, a)
+        logical_not3 = op.logical_not(ir, flag)
+        return op.logical_or(ir, logical_not3, a)
     else:
         return op.logical_and(ir, flag, a)
 
@@ -47,17 +48,22 @@ def is_fragile(y: Value) -> bool:
         found = (operand1, y.node.inputs[1])
     else:
         found = None
-    if (found is None) or ((rt.maker(y) != "gather") and (prelude.is_floating(y.dtype) or prelude.is_complex(y.dtype))):
+    if found is None:
         return False
-    if not found[1].data is not None:
+    operand_tuple = found
+    unused = operand_tuple[0]
+    operand = operand_tuple[1]
+    if rt.maker(y) == "gather":
+        return not operand.data is not None
+    if prelude.is_floating(y.dtype) or prelude.is_complex(y.dtype):
+        return False
+    if not operand.data is not None:
         result = True
-    elif rt.maker(y) != "gather":
-        per_n = []
-        for n in list(found[1].data):
-            per_n.append(int(n))
-        result = 0 in per_n
     else:
-        result = False
+        per_divisor = []
+        for divisor in list(operand.data):
+            per_divisor.append(int(divisor))
+        result = 0 in per_divisor
     return result
 
 
@@ -186,7 +192,13 @@ def always_computed(y: Value, is_total: bool) -> bool:
         counted = (operand17, operand18, y.node.attributes.get("delta"))
     else:
         counted = None
-    return (operator == "size_tensor") if (counted is None) else isinstance(counted[2], int)
+    if counted is not None:
+        delta_tuple = counted
+        unused_size = delta_tuple[0]
+        unused_size = delta_tuple[1]
+        delta = delta_tuple[2]
+        return isinstance(delta, int)
+    return operator == "size_tensor"
 
 
 # The pieces of all rounds, each of this shape: stacked, or joined along `axis`.

@@ -25,13 +25,26 @@ def second_factor(y: Value) -> tuple[Value, int] | None:
     else:
         product = None
     if product is not None:
-        return (product[1], 1 if product[6] else 0)
+        b_turns_b = product
+        unused = b_turns_b[0]
+        b = b_turns_b[1]
+        unused_or_none = b_turns_b[2]
+        unused_float = b_turns_b[3]
+        unused_float = b_turns_b[4]
+        unused_bool = b_turns_b[5]
+        turns_b = b_turns_b[6]
+        return (b, 1 if turns_b else 0)
     if rt.maker(y) == "matmul":
         operand8 = y.node.inputs[0]
         factors = (operand8, y.node.inputs[1])
     else:
         factors = None
-    return None if ((factors is None) or (len(factors[1].shape) < 2)) else (factors[1], rt.fits(len(factors[1].shape) - 2))
+    if factors is None:
+        return None
+    b_tuple = factors
+    unused = b_tuple[0]
+    b = b_tuple[1]
+    return (b, rt.fits(len(b.shape) - 2)) if (len(b.shape) >= 2) else None
 
 
 # If `y` is a convolution: its kernel, and the axis of that which has the output channels.
@@ -57,7 +70,10 @@ def rearranged(x: Value, axis: int) -> tuple[Value, int] | None:
     else:
         turned = None
     if turned is not None:
-        return (turned[0], rt.at(turned[1], axis))
+        source_perm = turned
+        source = source_perm[0]
+        perm = source_perm[1]
+        return (source, rt.at(perm, axis))
     same = (x.node.inputs[0],) if (rt.maker(x) in ["cast", "identity"]) else None
     return None if (same is None) else (same[0], axis)
 

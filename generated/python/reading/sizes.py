@@ -80,7 +80,7 @@ def element(operator: str, row: list[Size]) -> Size | None:
         return of_two(operator, at1, rt.at(row, 1))
 
 
-# `count` is the length of the result. An input that is left out has an empty column.
+# An input that is left out has an empty column. A result of other than `count` sizes is not to be used.
 def computed(operator: str, columns: list[list[Size]], count: int) -> list[Size] | None:
     first = rt.at(columns, 0)
     rest = rt.sliced(columns, 1, None, 1)

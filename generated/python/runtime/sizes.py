@@ -10,153 +10,9 @@ from popgen.ir import sizes as sym
 from popgen.ir.sizes import Size
 
 
-def corner(a: int, b: int) -> int:
-    product = sym.if_fits(a * b)
-    if product is None:
-        return 4611686018427387904 if ((a < 0) == (b < 0)) else (-4611686018427387904)
-    return product
-
-
-def times(a: int | None, b: int | None) -> int | None:
-    return None if ((a is None) or (b is None)) else sym.if_fits(a * b)
-
-
-def plus(a: int | None, b: int | None) -> int | None:
-    return None if ((a is None) or (b is None)) else sym.if_fits(a + b)
-
-
-# Those of a polynomial, from those of its atoms. `low_of` and `high_of` clamp an integer to a bound.
-def measures(size: Size) -> tuple[int, int, int | None, int | None]:
-    low = 0
-    high = 0
-    example = 0
-    least = 0
-    for new_monomial_factor in rt.terms_of(size):
-        monomial = new_monomial_factor[0]
-        factor = new_monomial_factor[1]
-        term_low = sym.bounds(factor)[0]
-        term_high = sym.bounds(factor)[1]
-        term_example = factor
-        term_least = factor
-        for index in monomial:
-            atom = size.table.of_atom(index)
-            a = sym.bounds(atom)[0]
-            b = sym.bounds(atom)[1]
-            corner1 = corner(term_low, a)
-            corner2 = corner(term_low, b)
-            corner3 = corner(term_high, a)
-            corner4 = corner(term_high, b)
-            corners = sorted([corner1, corner2, corner3, corner4])
-            term_low = sym.bounds(rt.at(corners, 0))[0]
-            term_high = sym.bounds(rt.at(corners, 3))[1]
-            term_example = times(term_example, sym.example_of(atom))
-            term_least = times(term_least, sym.smallest(atom))
-        low = (-4611686018427387904) if ((-4611686018427387904) in [low, term_low]) else (sym.bounds(rt.fits(low + term_low))[0])
-        high = 4611686018427387904 if (4611686018427387904 in [high, term_high]) else (sym.bounds(rt.fits(high + term_high))[1])
-        example = plus(example, term_example)
-        least = plus(least, term_least)
-    return (low, high, example, least)
-
-
-def operands_of(size: Size, kind: str) -> list[Size]:
-    return list(size.atom.operands) if (rt.kind_of(size) == kind) else []
-
-
-# `min(n, 512)` broadcasts with `n` only where it is `n`.
-def is_cut(size: Size, ages: list[int]) -> bool:
-    cut = operands_of(size, "min")
-    return ((len(cut) > 0) and (rt.age(rt.at(cut, 0)) in ages)) and ((sym.bounds(rt.at(cut, 1))[0]) > 1)
-
-
-# The size that `a` and `b` broadcast to, in every run where they do.
-def broadcast(a: Size, b: Size) -> Size:
-    if (a == b) or (b == 1):
-        return a
-    if a == 1:
-        return b
-    if isinstance(a, int) and isinstance(b, int):
-        raise LoweringError(((("the sizes " + rt.text(a)) + " and ") + rt.text(b)) + " do not broadcast")
-    if isinstance(a, int) or isinstance(b, int):
-        return a if isinstance(a, int) else b
-    parts = []
-    for size in [a, b]:
-        for part in list(size.atom.operands) if (rt.kind_of(size) == "broadcast") else [size]:
-            parts.append(part)
-    ages = []
-    for part in parts:
-        ages.append(rt.age(part))
-    per_place_one = []
-    for place in rt.int_range(0, len(ages), 1):
-        one = rt.at(ages, place)
-        if rt.index_of(ages, one) == place:
-            per_place_one.append(one)
-    distinct = sorted(per_place_one)
-    ordered = []
-    for one in distinct:
-        ordered.append(rt.at(parts, rt.index_of(ages, one)))
-    for size in ordered:
-        if (sym.bounds(size)[0]) > 1:
-            return size
-    kept = []
-    for size in ordered:
-        is_cut1 = is_cut(size, ages)
-        if not is_cut1:
-            kept.append(size)
-    return rt.at(kept, 0) if (len(kept) == 1) else rt.function_of("broadcast", kept, 0, 4611686018427387904)
-
-
-# `name` is the kind of an atom, or what else the tracer can ask of a back end.
-def applied(name: str, given: list[Size]) -> Size:
-    a = rt.at(given, 0)
-    b = rt.at(given, -1)
-    if name in ["add", "sub", "mul"]:
-        return rt.fits(a + b) if (name == "add") else (rt.fits(a - b) if (name == "sub") else rt.fits(a * b))
-    if name in ["equal", "less", "less_equal"]:
-        return sym.equal(a, b) if (name == "equal") else (sym.less(a, b) if (name == "less") else sym.less_equal(a, b))
-    if name in ["floordiv", "mod"]:
-        return sym.floordiv(a, b) if (name == "floordiv") else sym.mod(a, b)
-    if name in ["min", "max"]:
-        return sym.minimum(a, b) if (name == "min") else sym.maximum(a, b)
-    if name in ["is_zero", "is_natural"]:
-        return sym.equal(a, 0) if (name == "is_zero") else sym.less_equal(0, a)
-    if name not in ["broadcast", "sum"]:
-        raise LoweringError(("there is no function `" + name) + "` of sizes")
-    for other in rt.sliced(given, 1, None, 1):
-        a = broadcast(a, other)
-    return a
-
-
-# An atom's value where its operands have these, if it is defined.
-def value_of(kind: str, values: list[int | None]) -> int | None:
-    given = []
-    for value in values:
-        if value is not None:
-            given.append(value)
-    if len(given) < len(values):
-        return None
-    if kind == "broadcast":
-        per_size = []
-        for size in given:
-            if size != 1:
-                per_size.append(size)
-        return rt.at(per_size + [1], 0)
-    if ((kind in ["floordiv", "mod"]) and (rt.at(given, 1) == 0)) or ((kind == "floordiv") and (given == [-9223372036854775808, -1])):
-        return None
-    applied1 = applied(kind, given)
-    return int(applied1)
-
-
-# The example and the smallest value of an atom with these operands.
-def function_values(kind: str, given: list[Size]) -> tuple[int | None, int | None]:
-    values = []
-    for size in given:
-        values.append(sym.example_of(size))
-    value_of1 = value_of(kind, values)
-    values = []
-    for size in given:
-        values.append(sym.smallest(size))
-    value_of2 = value_of(kind, values)
-    return (value_of1, value_of2)
+# A constant that no symbolic size reaches. Subtracting it could overflow.
+def is_unbounded(size: Size) -> bool:
+    return isinstance(size, int) and (not (((-4611686018427387904) < int(size)) and (int(size) < 4611686018427387904)))
 
 
 def is_small(size: Size) -> bool:
@@ -250,11 +106,6 @@ def is_natural(size: Size) -> bool:
         return int(size) >= 0
     setattr(size.table, "effort", 1000)
     return proved(size, 4)
-
-
-# A constant that no symbolic size reaches. Subtracting it could overflow.
-def is_unbounded(size: Size) -> bool:
-    return isinstance(size, int) and (not (((-4611686018427387904) < int(size)) and (int(size) < 4611686018427387904)))
 
 
 def at_most(a: Size, b: Size) -> bool:
@@ -370,6 +221,10 @@ def minimum(a: Size, b: Size) -> Size:
     return rt.function_of("min", [rest, count], min(sym.bounds(a)[0], sym.bounds(b)[0]), min(sym.bounds(a)[1], sym.bounds(b)[1]))
 
 
+def operands_of(size: Size, kind: str) -> list[Size]:
+    return list(size.atom.operands) if (rt.kind_of(size) == kind) else []
+
+
 def maximum(a: Size, b: Size) -> Size:
     at_most1 = at_most(a, b)
     if at_most1:
@@ -399,6 +254,49 @@ def maximum(a: Size, b: Size) -> Size:
         if chosen:
             return sym.maximum(rt.fits(rt.at(inner, 0) + offset), floor)
     return rt.function_of("max", [size, floor], max(sym.bounds(a)[0], sym.bounds(b)[0]), max(sym.bounds(a)[1], sym.bounds(b)[1]))
+
+
+# `min(n, 512)` broadcasts with `n` only where it is `n`.
+def is_cut(size: Size, ages: list[int]) -> bool:
+    cut = operands_of(size, "min")
+    return ((len(cut) > 0) and (rt.age(rt.at(cut, 0)) in ages)) and ((sym.bounds(rt.at(cut, 1))[0]) > 1)
+
+
+# The size that `a` and `b` broadcast to, in every run where they do.
+def broadcast(a: Size, b: Size) -> Size:
+    if (a == b) or (b == 1):
+        return a
+    if a == 1:
+        return b
+    if isinstance(a, int) and isinstance(b, int):
+        raise LoweringError(((("the sizes " + rt.text(a)) + " and ") + rt.text(b)) + " do not broadcast")
+    if isinstance(a, int) or isinstance(b, int):
+        return a if isinstance(a, int) else b
+    parts = []
+    for size in [a, b]:
+        for part in list(size.atom.operands) if (rt.kind_of(size) == "broadcast") else [size]:
+            parts.append(part)
+    ages = []
+    for part in parts:
+        ages.append(rt.age(part))
+    per_place_one = []
+    for place in rt.int_range(0, len(ages), 1):
+        one = rt.at(ages, place)
+        if rt.index_of(ages, one) == place:
+            per_place_one.append(one)
+    distinct = sorted(per_place_one)
+    ordered = []
+    for one in distinct:
+        ordered.append(rt.at(parts, rt.index_of(ages, one)))
+    for size in ordered:
+        if (sym.bounds(size)[0]) > 1:
+            return size
+    kept = []
+    for size in ordered:
+        is_cut1 = is_cut(size, ages)
+        if not is_cut1:
+            kept.append(size)
+    return rt.at(kept, 0) if (len(kept) == 1) else rt.function_of("broadcast", kept, 0, 4611686018427387904)
 
 
 # Monomials go by their degree, and then by their youngest atoms.
@@ -541,6 +439,108 @@ def mod(a: Size, b: Size) -> Size:
     if isinstance(rest, int) or (((sym.bounds(rest)[0]) >= 0) and ((sym.bounds(rest)[1]) < min(int(b), 4611686018427387904))):
         return rest
     return rt.function_of("mod", [rest, b], 0, rt.fits(int(b) - 1))
+
+
+# `name` is the kind of an atom, or what else the tracer can ask of a back end.
+def applied(name: str, given: list[Size]) -> Size:
+    a = rt.at(given, 0)
+    b = rt.at(given, -1)
+    if name in ["add", "sub", "mul"]:
+        return rt.fits(a + b) if (name == "add") else (rt.fits(a - b) if (name == "sub") else rt.fits(a * b))
+    if name in ["equal", "less", "less_equal"]:
+        return sym.equal(a, b) if (name == "equal") else (sym.less(a, b) if (name == "less") else sym.less_equal(a, b))
+    if name in ["floordiv", "mod"]:
+        return sym.floordiv(a, b) if (name == "floordiv") else sym.mod(a, b)
+    if name in ["min", "max"]:
+        return sym.minimum(a, b) if (name == "min") else sym.maximum(a, b)
+    if name in ["is_zero", "is_natural"]:
+        return sym.equal(a, 0) if (name == "is_zero") else sym.less_equal(0, a)
+    if name not in ["broadcast", "sum"]:
+        raise LoweringError(("there is no function `" + name) + "` of sizes")
+    for other in rt.sliced(given, 1, None, 1):
+        a = broadcast(a, other)
+    return a
+
+
+# An atom's value where its operands have these, if it is defined.
+def value_of(kind: str, values: list[int | None]) -> int | None:
+    given = []
+    for value in values:
+        if value is not None:
+            given.append(value)
+    if len(given) < len(values):
+        return None
+    if kind == "broadcast":
+        per_size = []
+        for size in given:
+            if size != 1:
+                per_size.append(size)
+        return rt.at(per_size + [1], 0)
+    if ((kind in ["floordiv", "mod"]) and (rt.at(given, 1) == 0)) or ((kind == "floordiv") and (given == [-9223372036854775808, -1])):
+        return None
+    applied1 = applied(kind, given)
+    return int(applied1)
+
+
+# The example and the smallest value of an atom with these operands.
+def function_values(kind: str, given: list[Size]) -> tuple[int | None, int | None]:
+    values = []
+    for size in given:
+        values.append(sym.example_of(size))
+    value_of1 = value_of(kind, values)
+    values = []
+    for size in given:
+        values.append(sym.smallest(size))
+    value_of2 = value_of(kind, values)
+    return (value_of1, value_of2)
+
+
+def corner(a: int, b: int) -> int:
+    product = sym.if_fits(a * b)
+    if product is None:
+        return 4611686018427387904 if ((a < 0) == (b < 0)) else (-4611686018427387904)
+    return product
+
+
+def times(a: int | None, b: int | None) -> int | None:
+    return None if ((a is None) or (b is None)) else sym.if_fits(a * b)
+
+
+def plus(a: int | None, b: int | None) -> int | None:
+    return None if ((a is None) or (b is None)) else sym.if_fits(a + b)
+
+
+# Those of a polynomial, from those of its atoms. `low_of` and `high_of` clamp an integer to a bound.
+def measures(size: Size) -> tuple[int, int, int | None, int | None]:
+    low = 0
+    high = 0
+    example = 0
+    least = 0
+    for new_monomial_factor in rt.terms_of(size):
+        monomial = new_monomial_factor[0]
+        factor = new_monomial_factor[1]
+        term_low = sym.bounds(factor)[0]
+        term_high = sym.bounds(factor)[1]
+        term_example = factor
+        term_least = factor
+        for index in monomial:
+            atom = size.table.of_atom(index)
+            a = sym.bounds(atom)[0]
+            b = sym.bounds(atom)[1]
+            corner1 = corner(term_low, a)
+            corner2 = corner(term_low, b)
+            corner3 = corner(term_high, a)
+            corner4 = corner(term_high, b)
+            corners = sorted([corner1, corner2, corner3, corner4])
+            term_low = sym.bounds(rt.at(corners, 0))[0]
+            term_high = sym.bounds(rt.at(corners, 3))[1]
+            term_example = times(term_example, sym.example_of(atom))
+            term_least = times(term_least, sym.smallest(atom))
+        low = (-4611686018427387904) if ((-4611686018427387904) in [low, term_low]) else (sym.bounds(rt.fits(low + term_low))[0])
+        high = 4611686018427387904 if (4611686018427387904 in [high, term_high]) else (sym.bounds(rt.fits(high + term_high))[1])
+        example = plus(example, term_example)
+        least = plus(least, term_least)
+    return (low, high, example, least)
 
 
 def grouped(text: str) -> str:

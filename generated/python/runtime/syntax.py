@@ -134,4 +134,5 @@ def graph(name: str, inputs: list[str], outputs: list[str], types: list[str], no
     outer = "\n" + "".join(rt.repeated(["  "], depth))
     inner = outer + "  "
     declared = (((((outer + "<") + inner) + ("," + inner).join(types)) + outer) + ">") if (len(types) != 0) else ""
-    return (((((((((((name + " (") + ", ".join(inputs)) + ") => (") + ", ".join(outputs)) + ")") + declared) + outer) + "{") + inner) + inner.join(nodes)) + outer) + "}"
+    body = ((((outer + "{") + inner) + inner.join(nodes)) + outer) + "}"
+    return ((((((name + " (") + ", ".join(inputs)) + ") => (") + ", ".join(outputs)) + ")") + declared) + body

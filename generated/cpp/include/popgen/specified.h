@@ -32,10 +32,6 @@ List<Value> end_loop(Builder&, const List<Value>&, std::optional<Size>, const Li
 }  // namespace popgen::flow
 
 namespace popgen::sizes {
-std::tuple<Int, Int, std::optional<Int>, std::optional<Int>> measures(Size);
-std::tuple<std::optional<Int>, std::optional<Int>> function_values(const std::string&, const Shape&);
-bool proved(Size, Int);
-bool is_natural(Size);
 Size less_equal(Size, Size);
 Size less(Size, Size);
 Size equal(Size, Size);
@@ -46,6 +42,10 @@ Size floordiv(Size, Size);
 Size mod(Size, Size);
 Size applied(const std::string&, const Shape&);
 std::optional<Int> value_of(const std::string&, const List<std::optional<Int>>&);
+std::tuple<std::optional<Int>, std::optional<Int>> function_values(const std::string&, const Shape&);
+std::tuple<Int, Int, std::optional<Int>, std::optional<Int>> measures(Size);
+bool proved(Size, Int);
+bool is_natural(Size);
 std::string function_text(const std::string&, const Shape&);
 std::string polynomial_text(Size);
 }  // namespace popgen::sizes
