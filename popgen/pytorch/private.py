@@ -123,7 +123,7 @@ GRAD_AND_VALUE = _slot("torch._functorch.eager_transforms", "grad_and_value_impl
 STANDARD_BASIS = _slot("torch._functorch.eager_transforms", "_chunked_standard_basis_for_")
 GRADIENTS_IF_ANY = _slot("torch.autograd.functional", "_autograd_grad")
 GLOBAL_HOOKS = [
-    getattr(*_slot("torch.nn.modules.module", f"_global_{name}"))
+    getattr(*_slot("torch.nn.modules.module", f"_global_{name}"), {})
     for name in ("forward_hooks", "forward_pre_hooks", "forward_hooks_always_called", "forward_hooks_with_kwargs")
 ]
 BROADCAST_SHAPES = _slot("torch._refs", "_broadcast_shapes")

@@ -1,10 +1,12 @@
 """State that no attribute shows is undone between the sides of a branch, like any other."""
 
 import dataclasses
+import functools
 import io
 import os
 import queue
 import threading
+import weakref
 
 import numpy
 import pytest
@@ -94,7 +96,37 @@ def array_of_objects(x):
     return held[0]
 
 
-MODELS = [stream, file, event, simple_queue, environment, setting, global_hook, class_and_method, array_of_objects]
+def cached_results(x):
+    states = [functools.lru_cache(size)(lambda: {"factor": 1}) for size in (None, 4)]
+    states[0](), states[1]()
+    if x.sum() > 0:
+        states[0]()["factor"] = 2
+    if len(x) > 2:
+        states[1]()["factor"] = 3
+    return x * states[0]()["factor"] * states[1]()["factor"]
+
+
+def weak_proxy(x):
+    holder = torch.nn.Identity()
+    holder.factor, proxy = 1, weakref.proxy(holder)
+    if x.sum() > 0:
+        proxy.factor = 2
+    return x * holder.factor
+
+
+MODELS = [
+    cached_results,
+    weak_proxy,
+    stream,
+    file,
+    event,
+    simple_queue,
+    environment,
+    setting,
+    global_hook,
+    class_and_method,
+    array_of_objects,
+]
 
 
 @pytest.mark.parametrize("model", MODELS)

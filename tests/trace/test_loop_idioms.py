@@ -254,6 +254,10 @@ def mapped_chunks(x):
     return a.sum(0) + b.sum(0)
 
 
+def mapped_builtin(x):
+    return x * sum(map(len, [x, x[1:]]))
+
+
 def first_match(x):
     return x * next((i for i, r in enumerate(x) if r[0] > 0), -1) + any(map(lambda r: r[1] > 0, x))
 
@@ -344,6 +348,7 @@ OTHERS = [
     maps_are_nested,
     pairwise,
     first_match,
+    mapped_builtin,
     chained,
     product,
 ]

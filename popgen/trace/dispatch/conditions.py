@@ -442,8 +442,8 @@ def _probabilities(tracer: Tracer, operator: Operator, bound: list[Any]) -> Dema
 @_rule("multinomial")
 def _multinomial(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
     weights, count, replaces = bound[:3]
-    yield (count > 0) & (weights.shape[-1] >= (1 if replaces else count)), RuntimeError
     yield weights.numel() > 0, UNSAFE
+    yield (count > 0) & (weights.shape[-1] >= (1 if replaces else count)), RuntimeError
     yield _all(weights.isfinite() & (weights >= 0)) & _all(weights.sum(-1) > 0), RuntimeError
 
 
@@ -488,15 +488,14 @@ def _recurrent(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
     given, state = bound[0], operator.argument(bound, "hx")
     weights = operator.argument(bound, "params") or bound[2:4]
     yield given.shape[-1] == weights[0].shape[1], UNSAFE
-    if "batch_first" in operator.positions:
-        given = given.transpose(0, 1) if operator.argument(bound, "batch_first") else given
-        yield given.shape[0] > 0, RuntimeError
+    given = given.transpose(0, 1) if operator.argument(bound, "batch_first") else given
     for index, one in enumerate(state if isinstance(state, list | tuple) else [state]):
         yield one.shape[-1] == (weights[1].shape[0] // 4 if index else weights[1].shape[1]), UNSAFE
         yield one.shape[-2] == (bound[1][0].item() if "batch_sizes" in operator.positions else given.shape[-2]), UNSAFE
         if "num_layers" in operator.positions:
             directions = 1 + operator.argument(bound, "bidirectional")
             yield one.shape[0] == operator.argument(bound, "num_layers") * directions, UNSAFE
+    yield "batch_first" not in operator.positions or given.shape[0] > 0, RuntimeError
 
 
 @_rule("_pack_padded_sequence")

@@ -284,6 +284,24 @@ def _function(journal: Journal, function: Any) -> Iterable[Any]:
     return [*(function.__closure__ or ()), function.__defaults__, function.__kwdefaults__, vars(function)]
 
 
+def _cache(journal: Journal, cached: Any) -> Iterable[Any]:
+    """The results in a cache of the user's can be changed in place. That it fills up is no change."""
+    function = cached.__wrapped__
+    if type(function) is not FunctionType or owner(function.__code__.co_filename) != USER:
+        return (function,)
+    # A cache with a size limit shows the collector its results, and then its table. One without shows only the table.
+    held = [one for one in gc.get_referents(cached) if one is not vars(cached) and not callable(one)]
+    table = next((one for one in reversed(held) if type(one) is dict), {})
+    return [function, *table.values(), *(one for one in held if one is not table)]
+
+
+def _proxy(journal: Journal, proxy: Any) -> Iterable[Any]:
+    try:
+        return (proxy.__sizeof__.__self__,)
+    except (ReferenceError, AttributeError):  # Its object is gone, or is a class.
+        return ()
+
+
 def _array(journal: Journal, table: Any) -> Iterable[Any]:
     if table.dtype.hasobject:
         return (
@@ -315,8 +333,10 @@ def _stream(journal: Journal, stream: Any) -> Iterable[Any]:
         return read, lambda value: value is None or read() is None or put(value)
 
     parts = [unless_closed(stream.getvalue, fill)] if type(stream) in (io.StringIO, io.BytesIO) else []
-    is_followed = parts or (not stream.closed and not stream.writable() and stream.seekable())
-    return _accessed(journal, *parts, unless_closed(stream.tell, stream.seek)) if is_followed else ()
+    with contextlib.suppress(ValueError):  # It is closed.
+        if parts or (not stream.writable() and stream.seekable()):
+            return _accessed(journal, *parts, unless_closed(stream.tell, stream.seek))
+    return ()
 
 
 def _environment(journal: Journal, variables: Any) -> Iterable[Any]:
@@ -358,11 +378,12 @@ _FOLLOWERS: list[tuple[Any, _Follow]] = [
     (MethodType, lambda journal, method: (method.__self__, method.__func__)),
     (BuiltinMethodType | MethodWrapperType, lambda journal, method: (method.__self__,)),
     (_VIEWS, lambda journal, view: gc.get_referents(view)),
-    (type(_data_of), lambda journal, cached: (cached.__wrapped__,)),
+    (type(_data_of), _cache),
     (property, lambda journal, attribute: (attribute.fget,)),
     (Stretch, lambda journal, run: run.sources()),
     (functools.partial, lambda journal, call: (call.func, call.args, call.keywords)),
     (weakref.ref, lambda journal, reference: (reference(),)),
+    (weakref.ProxyType | weakref.CallableProxyType, _proxy),
     (MappingProxyType, lambda journal, mapping: list(mapping.values())),
     (numpy.ndarray, _array),
     (bytearray | array.array, lambda journal, holder: journal._record(records.Array(holder))),

@@ -225,7 +225,7 @@ def _map(tracer: Tracer, original: Any, function: Any, *iterables: Any) -> Any:
         first = inner.function
         return Mapped(lambda item: function(first(item)), inner.rows, _collect)
     if not any(map(needs_loop, iterables)) or (rows := _zip(tracer, zip, *iterables)) is NotImplemented:
-        return NotImplemented
+        return original(function, *iterables)
     return Mapped(lambda items: function(*items), rows, _collect)
 
 
