@@ -270,3 +270,26 @@ def test_the_command_exports_saved_modules(tmp_path):
     assert "give an --input for each of x" in str(run(scripted).exception)
     assert "write the sizes" in str(run(scripted, "--input", "four").exception)
     assert "torch.jit.save" in str(run(tmp_path / "weights.pt").exception)
+
+
+def fourth_row(x):
+    return x[3]
+
+
+def divided_by_the_other_rows(x):
+    return x.sum(0) * (7 // (x.size(0) - 1))
+
+
+@pytest.mark.parametrize("function", [fourth_row, divided_by_the_other_rows])
+def test_errors_reach_python_as_runtime_errors(function):
+    scripted = torch.jit.script(function)
+
+    def model(x):
+        try:
+            return scripted(x)
+        except (IndexError, ZeroDivisionError):
+            return x.sum(0)
+        except RuntimeError:
+            return -x.sum(0)
+
+    agrees(model)

@@ -15,7 +15,7 @@ from popgen.trace.errors import Signal
 from popgen.trace.flow import handlers
 from popgen.trace.flow.exposure import Exposure
 from popgen.trace.flow.plan import Plan
-from popgen.trace.locations import is_crash
+from popgen.trace.locations import TRANSLATED, is_crash
 from popgen.trace.tracer import Tracer
 
 
@@ -53,6 +53,10 @@ class Failures(Exposure):
         frame: FrameType | None = sys._getframe(1) if self._may_handle or managers else None
         is_any_running = False
         while frame is not None and frame is not outermost:
+            if (
+                frame.f_code.co_filename in TRANSLATED
+            ):  # TorchScript's interpreter keeps the class of its own errors only.
+                errors = tuple(error if error is torch.jit.Error else RuntimeError for error in errors)
             if id(frame.f_code) in handling:
                 is_any_running = True
                 key = id(frame.f_code), frame.f_lasti, errors

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 import torch
 
+from popgen.errors import PopgenError
 from popgen.pytorch import torchscript
 from popgen.pytorch.private import eagerly
 from popgen.trace import locations
@@ -118,7 +119,14 @@ class Scripts:
         for name, tensor in translation.constants:
             if name.startswith("self."):  # Freezing has made a constant of this weight.
                 self._tracer.weights.lift(tensor, ".".join(filter(None, [self._tracer.module, name[5:]])))
-        return self.outward(compiled(*arguments))
+        try:
+            return self.outward(compiled(*arguments))
+        except Exception as error:
+            if isinstance(error, PopgenError | torch.jit.Error) or locations.is_crash(error):
+                raise
+            if type(error) is RuntimeError or not self._tracer.flow.is_caught(RuntimeError, type(error)):
+                raise
+            raise RuntimeError(*error.args) from error  # As TorchScript's interpreter does.
 
     def _compiled(self, translation: Any, name: str) -> Any:
         text, places = "".join(translation.lines), [_place(node) for node in translation.nodes]
