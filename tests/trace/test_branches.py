@@ -349,3 +349,10 @@ def test_identity_of_a_plain_flag_needs_no_source():
         "def model(x, flag=True):\n if x.shape[0] > 2:\n  x = x[x.shape[0] - 2 :]\n return x * 2 if flag is True else x"
     )
     agrees(without_source(text), torch.ones(3, 3), torch.ones(1, 3), torch.ones(5, 3), dynamic_shapes=ROWS)
+
+
+def test_side_that_never_stops_calling_itself_is_checked():
+    def halves(x):
+        return x[0] if len(x) == 1 else halves(x[: len(x) // 2]) / 2 + halves(x[len(x) // 2 :])
+
+    assert agrees(lambda x: halves(x[:2]), *INPUTS, dynamic_shapes=ROWS).assumptions

@@ -1,5 +1,7 @@
 """Where the model catches an operator's error, the graph takes the handler at just the sizes where PyTorch raises."""
 
+import warnings
+
 import pytest
 import torch
 from torch import nn
@@ -147,3 +149,49 @@ def test_what_is_known_of_errors_holds_for_the_operator_database():
 @pytest.mark.parametrize("call", [torch.linalg.cholesky, torch.linalg.inv])
 def test_a_factorisation_of_an_input_takes_the_handler_where_it_fails(call):
     agrees(catching(call), torch.eye(3) * 2, torch.zeros(3, 3), -torch.eye(3))
+
+
+def raises_other_errors_again(x):
+    try:
+        return x[3]
+    except IndexError as error:
+        if "out of bounds" not in str(error).lower():
+            raise
+        warnings.warn(f"only {len(x)} rows: {error}", stacklevel=1)
+        return x.sum(0)
+
+
+def handles_only_a_lack_of_memory(x):
+    try:
+        return torch.linalg.matrix_exp(x.T @ x / 99)
+    except RuntimeError as error:
+        if "out of memory" in str(error):
+            return torch.eye(3)
+        raise
+
+
+def unpacks_what_may_be_one_chunk(x):
+    try:
+        first, second = x.chunk(2)
+    except ValueError:
+        first = second = x
+    return first.sum(0) - 2 * second.sum(0)
+
+
+@pytest.mark.filterwarnings("ignore:only .* rows")
+@pytest.mark.parametrize(
+    "model", [raises_other_errors_again, handles_only_a_lack_of_memory, unpacks_what_may_be_one_chunk]
+)
+def test_usual_handlers_need_no_check(model):
+    agrees(model, *rows(5, 1, 2, 4), dynamic_shapes=ROWS)
+
+
+def test_result_that_depends_on_the_message_is_refused():
+    def model(x):
+        try:
+            return x.view(-1, 6).sum(1)
+        except RuntimeError as error:
+            return x.sum(1) if "invalid for input" in str(error) else -x.sum(1)
+
+    with pytest.raises(PopgenError, match="depends on the message"):
+        popgen.export(model, tuple(rows(5)), dynamic_shapes=ROWS)

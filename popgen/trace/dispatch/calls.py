@@ -14,6 +14,7 @@ from popgen.ir.dtypes import FLOAT
 from popgen.pytorch.operators import FACTORISATIONS, Operator, aten
 from popgen.trace.constants import Recipe
 from popgen.trace.dispatch import unsupported
+from popgen.trace.errors import Fix
 from popgen.trace.places import Place, Step
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing, layouts
@@ -43,6 +44,8 @@ def lower(
         result, writes = tracer.backend.lower(name, arguments, tracer.origin(operator.name), meta_kernel)
     except PopgenError:
         raise
+    except RecursionError:
+        raise tracer.refuse("the calls around this are nested too deeply.", "Write it as a loop.", Fix.LOOP) from None
     except Exception as error:
         if not lowering.module.startswith("popgen.generated."):
             raise LoweringError(f"its spec failed with {type(error).__name__}: {error}") from error

@@ -14,6 +14,7 @@ import torch
 from popgen.pytorch.operators import Operator
 from popgen.trace.dispatch import calls, conditions, probing, unsupported
 from popgen.trace.errors import Fix
+from popgen.trace.flow import messages
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.tracer import Tracer
 
@@ -62,7 +63,7 @@ def _meet(tracer: Tracer, operator: Operator, demands: conditions.Demands) -> bo
             if not _check(tracer, operator, holds):
                 return False
         elif tracer.flow.is_caught(kind) and not holds:
-            raise kind(f"the arguments of {operator.family} do not fit")
+            raise messages.failure(tracer, kind, operator.family)
     return True
 
 
@@ -134,4 +135,4 @@ def _doubt(tracer: Tracer, operator: Operator) -> None:
     )
     for kind in _ERRORS + conditions.further_errors(operator):
         if tracer.flow.is_caught(kind) and not tracer.guards.ask_unknowable(refusal):
-            raise kind(f"the arguments of {operator.family} do not fit")
+            raise messages.failure(tracer, kind, operator.family)

@@ -42,6 +42,8 @@ def callee(function: Any) -> Any:
         return STAND_INS[id(function)]
     if kind is numpy.ufunc or (kind in _OF_NUMPY and getattr(function, "__module__", "") in ("numpy", "numpy.linalg")):
         return functools.partial(arrays.call, function)
+    if function is warnings.warn:
+        return _warn
     if kind is BuiltinFunctionType:
         holder, name = function.__self__, function.__name__
         if isinstance(holder, dict | set) and name in tables.KEYED_METHODS:
@@ -75,6 +77,13 @@ def _with_plain_truths(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(*map(decided, args), **{name: decided(value) for name, value in kwargs.items()})
 
 
+def _warn(message: Any, category: Any = None, stacklevel: int = 1, *args: Any, **kwargs: Any) -> None:
+    """Python hashes the text of a warning, only to show it once."""
+    if isinstance(words := str(message), text.Text):
+        message, category = text.raw(words), type(message) if isinstance(message, Warning) else category
+    warnings.warn(message, category, stacklevel + 1, *args, **kwargs)
+
+
 _CACHED = type(functools.cache(len))
 
 
@@ -93,13 +102,13 @@ def _may_take_text(function: Any) -> bool:
     if type(function) is BuiltinFunctionType:
         holder = function.__self__
         is_passed_on = isinstance(holder, list | io.TextIOWrapper)
-        return is_passed_on or function in (print, warnings.warn, isinstance, globals)
+        return is_passed_on or function in (print, isinstance, globals)
     return not isinstance(function, type) or function.__module__ != "pathlib"
 
 
 def _without_text(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     for argument in (*args, *kwargs.values()):
-        if thread.tracer and type(text.marked(argument)) is text.Text:
+        if thread.tracer and issubclass(type(text.marked(argument)), text.Text):
             raise text.refusal(thread.tracer, argument)
     return function(*args, **kwargs)
 

@@ -97,7 +97,7 @@ def unpacked(value: Any, count: int | None) -> Any:
     if rows is None or count is None:
         return value
     held = series.segments(rows)
-    if len(held) == 1 and held[0].fixed:
+    if len(held) == 1 and held[0].fixed and not rows.tracer.flow.is_caught(ValueError):
         return rows.fixed()
     fits = rows.length() == count
     if not (rows.tracer.guards.expect(fits.node, ValueError) if is_dynamic(fits) else fits):

@@ -28,19 +28,19 @@ def marked(value: Any) -> Any:
 
 def refusal(tracer: Tracer, text: str) -> Exception:
     return tracer.refuse(
-        f"this depends on the characters of the string {_raw(text)!r}, which differ from run to run.",
+        f"this depends on the characters of the string {raw(text)!r}, which differ from run to run.",
         "Work with the number itself, and not with its text.",
         Fix.TEXT,
     )
 
 
-def _raw(text: str) -> str:
+def raw(text: str) -> str:
     return "".join([text, ""])
 
 
 def _pieces(tracer: Tracer, text: str) -> tuple[list[str], list[tuple[Any, str]]]:
     """The fixed stretches of a string, and between them the numbers with their formats."""
-    parts = re.split(f"({'|'.join(map(re.escape, tracer.texts))})", _raw(text))
+    parts = re.split(f"({'|'.join(map(re.escape, tracer.texts))})", raw(text))
     return parts[::2], [tracer.texts[part] for part in parts[1::2]]
 
 
@@ -94,17 +94,17 @@ class Text(str):
         if thread.tracer is None:
             return str.__format__(self, specification)
         thread.tracer.flow.note_text()
-        return _raw(self)
+        return raw(self)
 
     def __add__(self, other: str) -> Any:
-        return marked(_raw(self) + other)
+        return marked(raw(self) + other)
 
     def __radd__(self, other: str) -> Any:
-        return marked(other + _raw(self))
+        return marked(other + raw(self))
 
     def __int__(self) -> int:
         if thread.tracer is None:
-            return int(_raw(self))
+            return int(raw(self))
         raise refusal(thread.tracer, self)
 
     __float__ = __int__
