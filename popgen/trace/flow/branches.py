@@ -12,12 +12,11 @@ from types import CellType, FrameType
 from typing import Any, NoReturn
 
 from popgen.trace.errors import Fix, Restart
-from popgen.trace.flow import sides
+from popgen.trace.flow import copies, sides
 from popgen.trace.flow.failures import Failures
 from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.flow.regions import WHOLE_MODEL, Answer, Fork, Region, Start
 from popgen.trace.locations import outwards, place
-from popgen.trace.model import records
 from popgen.trace.model.journal import Journal
 from popgen.trace.places import Scope
 from popgen.trace.sizes.symbols import Truth
@@ -41,15 +40,20 @@ class Flow(Failures):
         self._reruns = 0  # Those inside the outermost subgraph that is open.
         self._regions: list[Region] = []
         self._answers: list[tuple[Answer, Scope, int]] = []  # Each with its scope, and its place in `made`.
-        self._copied: list[tuple[records.Record, Callable[[], NoReturn]]] = []
+        self._copies: copies.Copies | None = None
 
     def close(self) -> None:
         super().close()
         self.variables.clear()
-        self._copied.clear()
+        self._copies = None
         self.signal = None
 
     # Objects
+
+    @property
+    def copies(self) -> copies.Copies:
+        self._copies = self._copies or copies.Copies()
+        return self._copies
 
     def can_reach(self, value: Any) -> bool:
         """Whether the model or one of its variables leads to a value."""
@@ -57,17 +61,12 @@ class Flow(Failures):
         journal.watch(*(cell for cell, _ in self.variables.values()))
         return id(value) in journal.seen or self.tracer.watcher.is_older(value)
 
-    def note_copied(self, holder: Any, give_up: Callable[[], NoReturn]) -> None:
-        """`holder` is a copy of a container, or has one. Since neither sees a change to the other, none may happen."""
-        self._copied += [(record, give_up) for record in records.of_container(holder)]
-
     def finish(self) -> None:
         if self.raising - self.plan.assumed:  # Python itself has caught it, as `for` and `hasattr` do.
             self.plan.assumed |= self.raising
             raise self.send(Restart())
-        for record, give_up in self._copied:
-            if record.has_changed():
-                give_up()
+        if self._copies:
+            self._copies.require_unchanged()
         super().finish()
 
     # Regions
@@ -139,7 +138,10 @@ class Flow(Failures):
                 else:
                     tracer.guards.learn(answer.truth)
                 return answer.holds
-        if tracer.active or key in plan.assumed:
+        if tracer.active:
+            return None
+        if key in plan.assumed:
+            self._try_copies(key, truth)
             return None
         self.rewrite_caller()
         self._limit_recursion(key)
@@ -148,6 +150,7 @@ class Flow(Failures):
         while regions and (key, regions[-1].site) in plan.skipped:
             is_late = bool(regions.pop())
         if not regions:
+            self._try_copies(key, truth)
             if truth.example is None and key not in plan.survivors and tracer.scope in self.forks:
                 outer = self.forks[tracer.scope]
                 self.give_up(outer, plan.reasons.get(key, "a branch inside it cannot be joined"))
@@ -156,6 +159,15 @@ class Flow(Failures):
             plan.forking.add(regions[-1].site)
             raise self.send(Restart())
         raise self.send(Fork(tracer, truth, key, regions, is_late))
+
+    def _try_copies(self, key: Key, truth: Truth) -> None:
+        """The sides cannot stay apart. If an older container kept them from a join, start again with a copy of it."""
+        plan = self.plan
+        if key in plan.sharing and key not in plan.copying and not (plan.assumes_sizes and truth.example is not None):
+            plan.copying.add(key)
+            plan.assumed.discard(key)
+            plan.skipped -= {pair for pair in plan.skipped if pair[0] == key}
+            raise self.send(Restart())
 
     def _limit_recursion(self, key: Key) -> None:
         """This ends the side that goes too deep, so the branch around it becomes an assumption."""

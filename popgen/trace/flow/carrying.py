@@ -171,7 +171,7 @@ class Carrier:
         for slot, grown in self._grown.items():
             reason = f"{self._stores.name_of(*slot)} is changed after the loop, and may have another name"
             for one in (grown.first, grown.value) if isinstance(grown.first, list) else ():
-                self._tracer.flow.note_copied(one, partial(self._give_up, reason))
+                self._tracer.flow.copies.freeze(one, partial(self._give_up, reason))
 
     def _install(self, given: list[Any], may_be: Any) -> None:
         tracer = self._tracer
@@ -202,7 +202,9 @@ class Carrier:
         if not self._leads_to_carried(path):
             return value
         held = objects.contents(value)
-        return values.remade(value, {key: self._with_stand_ins(item, (*path, key)) for key, item in held.items()})
+        copy = values.remade(value, {key: self._with_stand_ins(item, (*path, key)) for key, item in held.items()})
+        values.note_originals(self._tracer, copy, [value], self._give_up)
+        return copy
 
     def _leads_to_carried(self, path: Path) -> bool:
         return any(other[: len(path)] == path for other in self._carried if other[0] is path[0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ from popgen.ir.graph import Origin
 from popgen.ir.sizes import Size, Sym, terms_of
 from popgen.trace.flow import blind_spots, eithers, series, values
 from popgen.trace.flow.packing import Layout, Run, with_runs_packed
+from popgen.trace.flow.regions import Fork
 from popgen.trace.flow.stores import Stores
 from popgen.trace.flow.unjoined import GiveUp, Mismatch
 from popgen.trace.model import objects
@@ -44,7 +45,7 @@ class Side:
 
 
 class Joiner:
-    """`sides` has the one where `truth` holds first. Symbols from `limit` on belong to the sides.
+    """`sides` has the one where the truth of `fork` holds first. Symbols from `limit` on belong to the sides.
 
     A joiner that `may_not_select` joins only what is the same on both sides.
     """
@@ -52,20 +53,22 @@ class Joiner:
     def __init__(
         self,
         tracer: Tracer,
-        truth: Truth,
+        fork: Fork,
         sides: tuple[Side, Side],
         journal: Journal,
         limit: int,
         give_up: GiveUp,
         may_not_select: bool,
     ) -> None:
-        self._tracer, self._truth, self._sides, self._journal = tracer, truth, sides, journal
+        self._tracer, self._truth, self._sides, self._journal = tracer, fork.truth, sides, journal
+        self._key = fork.key
         self._limit, self._give_up, self._may_not_select = limit, give_up, may_not_select
         self._stores = Stores(tracer, journal, give_up, "{} is {} on one side, and {} on the other")
         self._results: list[Any] = []
         self._joined: dict[tuple[int, int], Later] = {}
         self._partners: dict[tuple[int, int], Any] = {}
         self._kept: list[Any] = []
+        self._containers: list[tuple[Any, Any]] = []
 
     def join(self, origin: Origin, has_nodes: bool, keeps_stores: bool) -> Any:
         """Leave the objects and tensors as they are after the branch, and return its result."""
@@ -87,6 +90,7 @@ class Joiner:
         for record, state in states.items():
             self._stores.write(record, state())
         joined = result()
+        self._note_copies()
         self._joined.clear()  # These refer back to the joiner, and would keep all values alive.
         return joined
 
@@ -231,10 +235,33 @@ class Joiner:
             values.require_alike(a, b)
             return self._tensor(a, b) if values.kind_of(a) is torch.Tensor else self._number(a, b)
         for index, (one, other) in enumerate(((a, b), (b, a))):
-            # A copy cannot stand for an object that the model may also reach, and change, in another way.
-            is_shared = id(one) in self._journal.seen or self._partners.setdefault((index, id(one)), other) is not other
-            if is_shared and objects.is_mutable(one):
+            has_two_partners = self._partners.setdefault((index, id(one)), other) is not other
+            if objects.is_mutable(one) and (has_two_partners or not self._may_copy(one)):
                 raise values.mismatch(a, b)
+        later = self._container(a, b)
+        self._containers.append((a, b))
+        return later
+
+    def _may_copy(self, holder: Any) -> bool:
+        """The model may also reach an older object in another way, and change it. So a copy is the last resort."""
+        plan = self._tracer.flow.plan
+        if id(holder) not in self._journal.seen:
+            return True
+        changed = (record.holder for side in self._sides for record in side.states)
+        if not values.is_container(holder) or any(x is holder or x is objects.namespace(holder) for x in changed):
+            return False
+        plan.sharing.add(self._key)
+        return self._key in plan.copying
+
+    def _note_copies(self) -> None:
+        give_up = partial(self._give_up, "a container is changed after it, and may have another name")
+        for pair in self._containers:
+            for one in pair:
+                if id(one) in self._journal.seen and objects.is_mutable(one):
+                    self._tracer.flow.copies.freeze(one, give_up)
+            values.note_originals(self._tracer, self._joined[id(pair[0]), id(pair[1])](), pair, self._give_up)
+
+    def _container(self, a: Any, b: Any) -> Later:
         kinds = {type(a), type(b)}
         if kinds <= {list, series.DynamicList}:
             items = self._items(series.segments(a), series.segments(b), a)

@@ -16,6 +16,8 @@ class Plan:
         self.forking: set[Any] = set()  # The regions that must be able to run again.
         self.skipped: set[tuple[Key, Any]] = set()  # The regions where a question could not be joined.
         self.assumed: set[Key] = set()  # The questions that get an assumption in place of a branch.
+        self.sharing: set[Key] = set()  # The questions of which one side leaves an older container, and one another.
+        self.copying: set[Key] = set()  # Those where a copy stands for it, so that neither may change afterwards.
         self.survivors: dict[Key, bool] = {}  # The answer on whose side the model raises no error.
         self.reasons: dict[Key, str] = {}  # Why a branch or a loop has failed.
         self.attempts: dict[Key, int] = {}  # How many ways to trace each loop have failed.

@@ -52,7 +52,7 @@ class Split:
         may_not_select = truth.size in flow.unknowable or (plan.assumes_sizes and truth.example is not None)
         plan.has_branched_on_size |= truth.example is not None
         give_up = partial(flow.give_up, fork)
-        joiner = Joiner(tracer, truth, (sides[True], sides[False]), self._start.journal, limit, give_up, may_not_select)
+        joiner = Joiner(tracer, fork, (sides[True], sides[False]), self._start.journal, limit, give_up, may_not_select)
         has_nodes = len(tracer.origins) > origins
         return tracer.watcher.unwatched(joiner.join, fork.origin, has_nodes, region.site != WHOLE_MODEL)
 

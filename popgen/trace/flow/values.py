@@ -106,7 +106,7 @@ def parts(a: Any, b: Any) -> tuple[objects.Contents, objects.Contents]:
     first, second = objects.contents(a), objects.contents(b)
     is_empty = type(a) in _CONTAINERS or isinstance(a, tuple)
     is_comparable = eager_type(a) is eager_type(b) and not any(isinstance(x, Unsized | set | Unjoined) for x in (a, b))
-    if not is_comparable or not (first or is_empty) or len(first) != len(second):
+    if not is_comparable or not (first or is_empty) or len(first) != len(second) or objects.differ_within(a, b):
         raise mismatch(a, b)
     if not all(is_same(m.name, n.name) and m.is_item is n.is_item for m, n in zip(first, second, strict=True)):
         raise mismatch(a, b)
@@ -169,9 +169,16 @@ def is_container(value: Any) -> bool:
 def note_copies(tracer: Tracer, value: Any, give_up: GiveUp, reason: str) -> None:
     """The containers in `value` are copies, or have been copied."""
     if is_container(value):
-        tracer.flow.note_copied(value, partial(give_up, reason))
+        tracer.flow.copies.freeze(value, partial(give_up, reason))
         for item in objects.contents(value).values():
             note_copies(tracer, item, give_up, reason)
+
+
+def note_originals(tracer: Tracer, copy: Any, originals: Iterable[Any], give_up: GiveUp) -> None:
+    """In some runs a container is one of `originals`."""
+    reason = "a container is the same object as another in some runs only"
+    tracer.flow.copies.note(copy, originals, partial(give_up, reason))
+    tracer.flow.note_blind_spot(blind_spots.compares_objects)
 
 
 def is_dense(tracer: Tracer, tensor: Any) -> bool:

@@ -111,6 +111,16 @@ def contents(value: Any) -> Contents:
     }
 
 
+def differ_within(a: Any, b: Any) -> bool:
+    """Whether two objects of one class may differ in more than their `contents`, as numbers and exceptions do."""
+    if a is b or issubclass(type(a), tuple | MappingProxyType):
+        return False
+    maker = next(base for base in type(a).__mro__ if type(vars(base).get("__new__")) is BuiltinFunctionType)
+    if base_of(a) is defaultdict:
+        return a.default_factory is not b.default_factory
+    return maker not in _BASES or (maker is deque and a.maxlen != b.maxlen)
+
+
 def is_mutable(value: Any) -> bool:
     return not issubclass(type(value), tuple | MappingProxyType)
 

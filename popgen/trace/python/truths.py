@@ -66,9 +66,8 @@ def branch(
     )
 
 
-def choose(test: Any, then: Any, otherwise: Any, is_pure: bool) -> Any:
-    """Code that `is_pure` stores nothing, so nothing needs to be saved for it."""
-    return branch(test, then, otherwise, id(then.__code__), () if is_pure else (then, otherwise))
+def choose(test: Any, then: Any, otherwise: Any) -> Any:
+    return branch(test, then, otherwise, id(then.__code__), (then, otherwise))
 
 
 def _settles(first: Any, peek: Thunk | None, outcome: bool) -> bool:
@@ -79,16 +78,16 @@ def _settles(first: Any, peek: Thunk | None, outcome: bool) -> bool:
         return False
 
 
-def both(first: Any, second: Any, is_pure: bool, peek: Thunk | None = None) -> Any:
+def both(first: Any, second: Any, peek: Thunk | None = None) -> Any:
     if _settles(first, peek, False):
         return False
-    return branch(first, second, lambda: first, id(second.__code__), () if is_pure else (second,))
+    return branch(first, second, lambda: first, id(second.__code__), (second, lambda: first))
 
 
-def either(first: Any, second: Any, is_pure: bool, peek: Thunk | None = None) -> Any:
+def either(first: Any, second: Any, peek: Thunk | None = None) -> Any:
     if _settles(first, peek, True):
         return True
-    return branch(first, lambda: first, second, id(second.__code__), () if is_pure else (second,))
+    return branch(first, lambda: first, second, id(second.__code__), (second, lambda: first))
 
 
 def chained(left: Any, link: Any, *links: Any) -> Any:
@@ -111,6 +110,7 @@ def is_same(a: Any, b: Any) -> Any:
         return a == b
     if isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor) and any(hasattr(x, "twins") for x in (a, b)):
         return bool(thread.tracer.lift(a).is_also(thread.tracer.lift(b)))
+    thread.tracer.flow.copies.require_distinct(a, b)
     return False
 
 

@@ -48,12 +48,11 @@ class Expressions(ast.NodeTransformer):
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         if syntax.suspends(node):
             return self.generic_visit(node)
-        reads_only = [syntax.only_reads(*node.values[index:]) for index in range(1, len(node.values))]
         peeks = [[later(self.visit(copy.deepcopy(one)))] if syntax.tests_none(one) else [] for one in node.values[1:]]
         *firsts, result = map(self.visit, node.values)
-        for first, is_pure, peek in zip(firsts[::-1], reads_only[::-1], peeks[::-1], strict=True):
+        for first, peek in zip(firsts[::-1], peeks[::-1], strict=True):
             kind = "both" if isinstance(node.op, ast.And) else "either"
-            result = hook(kind, first, later(result), ast.Constant(is_pure), *peek)
+            result = hook(kind, first, later(result), *peek)
         return result
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
@@ -62,9 +61,8 @@ class Expressions(ast.NodeTransformer):
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         if syntax.suspends(node):
             return self.generic_visit(node)
-        is_pure = ast.Constant(syntax.only_reads(node.body, node.orelse))
         sides = later(self.visit(node.body)), later(self.visit(node.orelse))
-        return hook("choose", self.truth(node.test), *sides, is_pure)
+        return hook("choose", self.truth(node.test), *sides)
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         left, rights = self.visit(node.left), [self.visit(one) for one in node.comparators]

@@ -68,27 +68,6 @@ def suspends(*nodes: ast.AST) -> bool:
     return any(isinstance(node, _SUSPENDING) or getattr(node, "is_async", 0) for node in in_scope(nodes))
 
 
-def only_reads(*nodes: ast.expr) -> bool:
-    """Whether some expressions only test variables and constants, so that they store nothing."""
-    simple = (
-        ast.Name,
-        ast.Constant,
-        ast.BoolOp,
-        ast.boolop,
-        ast.UnaryOp,
-        ast.Not,
-        ast.Compare,
-        ast.Is,
-        ast.IsNot,
-        ast.Load,
-    )
-    return all(
-        isinstance(part, simple) or (isinstance(part, ast.Call) and getattr(part.func, "id", None) == ITEM)
-        for node in nodes
-        for part in ast.walk(node)
-    )
-
-
 def tests_none(node: ast.expr) -> bool:
     """Whether an expression is `name is None` or `name is not None`, perhaps marked as a truth."""
     match node:
