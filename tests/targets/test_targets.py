@@ -45,6 +45,18 @@ def test_a_spec_file_lowers_a_custom_operator(tmp_path):
     assert before == sorted(path for path in (ROOT / "generated").rglob("*.cpp"))
 
 
+def test_a_custom_operator_with_a_spec_exports_inside_a_try(tmp_path):
+    def model(x):
+        try:
+            return scaled_shift(x, 3.0)
+        except RuntimeError:
+            return x
+
+    spec = write_spec(tmp_path, 'expand("popgen_tests::scaled_shift", lambda x, by: x * 2 + by)')
+    result = popgen.export(model, (torch.zeros(2),), specs=[spec], dynamic_shapes=({0: "n"},))
+    assert result(torch.ones(3)).tolist() == [5, 5, 5]
+
+
 def test_a_spec_file_replaces_a_built_in_rule_for_its_export_only(tmp_path):
     spec = write_spec(tmp_path, 'expand("relu", lambda x: op.max(x, 0))')
     assert nodes(torch.relu, torch.zeros(2), specs=[spec])[0] != ("", "Relu")

@@ -1,6 +1,6 @@
 """Where the model would catch an operator's error, asks whether eager PyTorch raises one.
 
-The answer is a branch where `conditions.py` can compute it. Where less is known, the graph checks that there is no
+The answer is a branch where `conditions/` can compute it. Where less is known, the graph checks that there is no
 error. Any other operator may fail for all that popgen knows, and is refused if that would change the result.
 """
 
@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from popgen.ir.backend import load_table
 from popgen.pytorch.operators import Operator
 from popgen.trace.dispatch import calls, conditions, probing, unsupported
 from popgen.trace.errors import Fix
@@ -24,6 +25,8 @@ _GUESSES = (2, 64)  # Where a size has no example, the probes start from the fir
 
 def demand(tracer: Tracer, operator: Operator, bound: list[Any]) -> None:
     """Raise the error of an eager run, on the side of a branch where there is one."""
+    if operator.namespace != "aten" and operator.name in tracer.backend.lowerings and operator.name not in load_table():
+        return  # The user's spec defines this operator, and says in its checks where it fails.
     given = [tracer.lift(x) if isinstance(x, torch.Tensor) else x for x in bound]
     rule, is_probed = conditions.rule_for(operator), conditions.family_of(operator) in probing.PROBED
     numbers = _dynamic_numbers(given)
