@@ -38,7 +38,8 @@ def defer_modules(package: dict[str, Any]) -> None:
     """A package's `__init__.py` calls this with its `globals()`."""
 
     def module(name: str) -> Any:
-        if not os.path.isfile(f"{package['__path__'][0]}/{name}.py"):
+        stem = os.path.join(package["__path__"][0], name)
+        if not (os.path.isfile(f"{stem}.py") or os.path.isfile(f"{stem}/__init__.py")):
             raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
         return package.setdefault(name, Deferred(f"{package['__name__']}.{name}"))
 

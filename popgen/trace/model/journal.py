@@ -36,7 +36,7 @@ import torch
 
 from popgen.pytorch import private, torchscript
 from popgen.trace.locations import USER, owner
-from popgen.trace.model import objects, records
+from popgen.trace.model import accessors, objects, records
 from popgen.trace.model.records import Record
 from popgen.trace.sizes.unsized import Stretch
 
@@ -52,27 +52,6 @@ _STORE_GLOBAL, _DELETE_GLOBAL, _STORE_ATTR = (dis.opmap[x] for x in ("STORE_GLOB
 _STORE_DEREF = dis.opmap["STORE_DEREF"]
 _REPLACEABLE = objects.ATOMS | {FunctionType}
 _TABLES = frozenset({OrderedDict, dict, set})
-_BACKENDS = torch.backends
-_SETTINGS: list[tuple[Any, Any]] = [
-    (_BACKENDS.mha.get_fastpath_enabled, _BACKENDS.mha.set_fastpath_enabled),
-    (_BACKENDS.cuda.flash_sdp_enabled, _BACKENDS.cuda.enable_flash_sdp),
-    (_BACKENDS.cuda.math_sdp_enabled, _BACKENDS.cuda.enable_math_sdp),
-    (_BACKENDS.cuda.mem_efficient_sdp_enabled, _BACKENDS.cuda.enable_mem_efficient_sdp),
-    (functools.partial(torch.get_autocast_dtype, "cpu"), functools.partial(torch.set_autocast_dtype, "cpu")),
-    (torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
-    (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
-    (torch.get_num_threads, torch.set_num_threads),
-    *(
-        (functools.partial(getattr, holder, name), functools.partial(setattr, holder, name))
-        for holder, names in [
-            (_BACKENDS.mkldnn, ["enabled"]),
-            (_BACKENDS.cudnn, ["enabled", "benchmark", "deterministic"]),
-            (_BACKENDS.cuda.matmul, ["fp32_precision"]),
-            (_BACKENDS.quantized, ["engine"]),
-        ]
-        for name in names
-    ),
-]
 _Follow = Callable[["Journal", Any], Iterable[Any]]
 
 
@@ -148,7 +127,7 @@ class Journal:
 
     def watch_pytorch(self) -> None:
         """Its settings, and the hooks that it calls for every module."""
-        _accessed(self, *_SETTINGS)
+        self._record_parts(accessors.SETTINGS)
         self.watch(*private.GLOBAL_HOOKS, are_owned=False)
 
     def changes(self) -> list[Record]:
@@ -181,6 +160,12 @@ class Journal:
             return not is_shared or objects.holds([state, list(state) if type(state) is dict else ()], or_holding)
 
         return list(filter(is_own, self.changes()))
+
+    def _record_parts(self, parts: accessors.Parts) -> Iterable[Any]:
+        if parts:
+            self._shared.add(id(parts))
+            self.records.append(records.Accessed(parts))
+        return ()
 
     def _record(self, record: Record) -> Iterable[Any]:
         self.records.append(record)
@@ -312,44 +297,8 @@ def _array(journal: Journal, table: Any) -> Iterable[Any]:
     return journal._record(records.Array(table)) if table.flags.writeable and table.nbytes <= _LARGEST_ARRAY else ()
 
 
-def _accessed(journal: Journal, *parts: tuple[Callable[[], Any], Callable[[Any], Any]]) -> Iterable[Any]:
-    record = records.Accessed(parts)
-    journal._shared.add(id(parts))
-    journal._record(record)
-    return ()
-
-
 def _stream(journal: Journal, stream: Any) -> Iterable[Any]:
-    """What is written to a file is output, which cannot be undone."""
-
-    def fill(text: Any) -> None:
-        stream.seek(0), stream.truncate(), stream.write(text)
-
-    def unless_closed(get: Callable[[], Any], put: Callable[[Any], Any]) -> Any:
-        def read() -> Any:
-            with contextlib.suppress(ValueError, OSError):  # A text file has no position while it is iterated over.
-                return get()
-
-        return read, lambda value: value is None or read() is None or put(value)
-
-    parts = [unless_closed(stream.getvalue, fill)] if type(stream) in (io.StringIO, io.BytesIO) else []
-    with contextlib.suppress(ValueError):  # It is closed.
-        if parts or (not stream.writable() and stream.seekable()):
-            return _accessed(journal, *parts, unless_closed(stream.tell, stream.seek))
-    return ()
-
-
-def _environment(journal: Journal, variables: Any) -> Iterable[Any]:
-    def put(state: dict[str, str]) -> None:
-        for name in variables.keys() - state.keys():
-            del variables[name]
-        variables.update(state.items() - variables.items())
-
-    return _accessed(journal, (variables.copy, put))
-
-
-def _setter(event: threading.Event) -> Callable[[bool], None]:
-    return lambda is_set: event.set() if is_set else event.clear()
+    return journal._record_parts(accessors.of_stream(stream))
 
 
 def _unless_shared(follow: _Follow) -> _Follow:
@@ -391,9 +340,9 @@ _FOLLOWERS: list[tuple[Any, _Follow]] = [
     (threading.local, lambda journal, local: (local.__dict__,)),
     (queue.Queue, _unless_shared(lambda journal, holder: (holder.queue,))),
     (queue.SimpleQueue, _unless_shared(lambda journal, holder: journal._record(records.Waiting(holder)))),
-    (threading.Event, _unless_shared(lambda journal, event: _accessed(journal, (event.is_set, _setter(event))))),
+    (threading.Event, _unless_shared(lambda journal, event: journal._record_parts(accessors.of_event(event)))),
     (io.StringIO | io.BytesIO | io.TextIOWrapper | io.BufferedReader, _stream),
-    (type(os.environ), _environment),
+    (type(os.environ), lambda journal, variables: journal._record_parts(accessors.of_environment(variables))),
     (random.SystemRandom | torch.SymInt | torch.SymFloat | torch.SymBool | str | ModuleType, lambda journal, _: ()),
     (random.Random, _generator),
     (tuple(records.SUSPENDED), _iterator),
