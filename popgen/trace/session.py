@@ -225,6 +225,7 @@ class Session(Tracer):
             problem = f"cannot lower {operator.name}{within}: {error}"
         if (narrowed := pins.narrowed(self, bound)) is not None:
             return self._route(operator, narrowed)
+        self.flow.want_constants([x.node for x in calls.flattened(bound) if isinstance(x, SYMBOLIC)])
         if names := pins.culprits(self, operator, bound):
             raise self.guards.pin_error(f"{problem}.", names)
         raise self.refuse(problem, "Change the call, or write a spec that covers it and pass that in `specs`.")

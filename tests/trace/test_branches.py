@@ -356,3 +356,33 @@ def test_side_that_never_stops_calling_itself_is_checked():
         return x[0] if len(x) == 1 else halves(x[: len(x) // 2]) / 2 + halves(x[len(x) // 2 :])
 
     assert agrees(lambda x: halves(x[:2]), *INPUTS, dynamic_shapes=ROWS).assumptions
+
+
+def chosen_axis(x):
+    axis = 0
+    if x.sum() > 0:
+        axis = 1
+    return x.cumsum(axis)
+
+
+def chosen_scale(x):
+    scale = 0.5 if len(x) > 4 else 2.0
+    return nn.functional.interpolate(x.T[None], scale_factor=scale, mode="linear")
+
+
+def chosen_window(x):
+    window = 41 if len(x) > 4 else 21 if len(x) > 1 else 1
+    return nn.functional.max_pool1d(x.T[None], window, 1, window // 2)
+
+
+def chosen_in_each_round(x):
+    normalised = []
+    for row in x:
+        epsilon = 0.1 if row[0] > 2 else 2.0
+        normalised.append(nn.functional.layer_norm(row, [3], eps=epsilon * 2))
+    return torch.stack(normalised)
+
+
+@pytest.mark.parametrize("model", [chosen_axis, chosen_scale, chosen_window, chosen_in_each_round])
+def test_sides_may_choose_a_number_that_must_be_a_constant(model):
+    agrees(model, *INPUTS, dynamic_shapes=ROWS)

@@ -39,6 +39,12 @@ def identity_after_a_branch(x):
     return x * 2 if chosen is a else x
 
 
+def id_after_a_branch(x):
+    first = (x,)
+    chosen = first if x.sum() > 0 else (x * 3,)
+    return x * 2 if id(chosen) == id(first) else x
+
+
 def identity_after_a_loop(x):
     first = state = {"total": torch.zeros(3)}
     for row in x[1:]:
@@ -89,6 +95,7 @@ def numbers_with_attributes(x):
         write_to_the_chosen_object,
         list_or_a_new_one,
         identity_after_a_branch,
+        id_after_a_branch,
         identity_after_a_loop,
         best_so_far,
         settings_for_each_of_many_steps,

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from types import CellType, FrameType
 from typing import Any, NoReturn
 
+from popgen.ir.sizes import Size, Sym
 from popgen.trace.errors import Fix, Restart
 from popgen.trace.flow import copies, sides
 from popgen.trace.flow.failures import Failures
@@ -37,6 +38,7 @@ class Flow(Failures):
         self.forks: dict[Scope, Fork] = {}  # The question behind each side that is being traced.
         self.raising: set[Key] = set()  # Questions whose example side has raised an error with no handler in sight.
         self.rounds = 0  # How many rounds of dynamic loops are being traced, one inside the other.
+        self.choices: list[tuple[Key, Truth, type]] = []  # The branches that have joined two constants into one number.
         self._reruns = 0  # Those inside the outermost subgraph that is open.
         self._regions: list[Region] = []
         self._answers: list[tuple[Answer, Scope, int]] = []  # Each with its scope, and its place in `made`.
@@ -45,6 +47,7 @@ class Flow(Failures):
     def close(self) -> None:
         super().close()
         self.variables.clear()
+        self.choices.clear()
         self._copies = None
         self.signal = None
 
@@ -169,6 +172,15 @@ class Flow(Failures):
             plan.skipped -= {pair for pair in plan.skipped if pair[0] == key}
             raise self.send(Restart())
 
+    def want_constants(self, nodes: Sequence[Any]) -> None:
+        """Code needs these numbers as constants. If a branch may have chosen one, start again and join it later."""
+        for key, truth, kind in reversed(self.choices):
+            sizes = (size for node in nodes for size in node.sizes)
+            is_cause = kind is float and any(node.is_float() and not node.ratio for node in nodes)
+            if key not in self.plan.constant and (is_cause or any(_is_built_on(size, truth.size) for size in sizes)):
+                self.plan.constant.add(key)
+                raise self.send(Restart())
+
     def _limit_recursion(self, key: Key) -> None:
         """This ends the side that goes too deep, so the branch around it becomes an assumption."""
         depth = sum(fork.key[0] == key[0] and len(fork.key) < len(key) for fork in self.forks.values())
@@ -255,3 +267,9 @@ class Flow(Failures):
                 "Nest fewer of them, or compute the inner ones with tensor operators.",
                 Fix.LOOP,
             )
+
+
+def _is_built_on(size: Size, part: Size) -> bool:
+    return (
+        isinstance(size, Sym) and isinstance(part, Sym) and {*part.table.atoms_in(part)} <= {*size.table.atoms_in(size)}
+    )

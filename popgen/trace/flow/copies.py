@@ -29,6 +29,10 @@ class Copies:
         if frozen := next((self._frozen[id(one)] for one in held if id(one) in self._frozen), None):
             self.freeze(copy, frozen[1])
 
+    def require_original(self, value: Any) -> None:
+        if id(value) in self._originals:
+            self._originals[id(value)][2]()
+
     def require_distinct(self, a: Any, b: Any) -> None:
         """Give up if two objects may be one in an eager run."""
         copies = [self._originals[id(one)] for one in (a, b) if id(one) in self._originals]

@@ -309,6 +309,10 @@ class Joiner:
                 return lambda: a
         if self._may_not_select and (kind is not bool or self._sides[0].graph is None):
             raise values.mismatch(a, b)
+        if kind is not bool and not is_dynamic(a) and not is_dynamic(b):
+            if self._key in tracer.flow.plan.constant:
+                raise values.mismatch(a, b)
+            tracer.flow.choices.append((self._key, truth, kind))
         if all(not is_dynamic(x) or (kind is not float and _is_selectable(x.node.size, self._limit)) for x in (a, b)):
             return lambda: _selected(truth, a, b)
         value = self._output(*self._each(lambda one: values.to_graph(tracer, one), (a, b)))

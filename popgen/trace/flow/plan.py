@@ -18,6 +18,7 @@ class Plan:
         self.assumed: set[Key] = set()  # The questions that get an assumption in place of a branch.
         self.sharing: set[Key] = set()  # The questions of which one side leaves an older container, and one another.
         self.copying: set[Key] = set()  # Those where a copy stands for it, so that neither may change afterwards.
+        self.constant: set[Key] = set()  # Those whose sides choose a number that later code needs as a constant.
         self.survivors: dict[Key, bool] = {}  # The answer on whose side the model raises no error.
         self.reasons: dict[Key, str] = {}  # Why a branch or a loop has failed.
         self.attempts: dict[Key, int] = {}  # How many ways to trace each loop have failed.

@@ -25,7 +25,7 @@ from popgen.trace.python import (  # noqa: F401  They fill `STAND_INS`.
 from popgen.trace.python.stand_ins import STAND_INS
 from popgen.trace.python.truths import decided
 from popgen.trace.sizes import arrays, placeholders, text
-from popgen.trace.sizes.numbers import DynamicBool
+from popgen.trace.sizes.numbers import DynamicBool, is_dynamic
 from popgen.trace.tracer import thread
 
 ACTS_FOR_THE_MODEL = CALLS_FOR_THE_MODEL = True
@@ -72,7 +72,10 @@ def _with_plain_truths(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return function(*args, **kwargs)
     except TypeError:
+        given = [x for one in (*args, *kwargs.values()) for x in (one if type(one) in (list, tuple) else [one])]
         if DynamicBool not in map(type, (*args, *kwargs.values())):
+            assert thread.tracer
+            thread.tracer.flow.want_constants([x.node for x in given if is_dynamic(x)])
             raise
     return function(*map(decided, args), **{name: decided(value) for name, value in kwargs.items()})
 

@@ -35,4 +35,5 @@ def _is(tracer: Tracer, original: Any, a: Any, b: Any) -> Any:
 def _id(tracer: Tracer, original: Any, value: Any) -> Any:
     if isinstance(value, Traced):
         value.require_identity()
+    tracer.flow.copies.require_original(value)
     return NotImplemented

@@ -153,12 +153,14 @@ class Guards:
         self._tracer.flow.rewrite_caller()
         if self.has_few_values(size):
             return self.narrow(size, size.low, size.high)
+        self._tracer.flow.want_constants([Integer(self._tracer, size)])
         if example_of(size) is None:
             raise self.value_error()
         raise self._size_error(size, self.names(size))
 
     def pin_float(self, real: reals.Real) -> float:
         self._tracer.flow.rewrite_caller()
+        self._tracer.flow.want_constants([real])
         if real.example is None:
             raise self.value_error()
         raise self._size_error(real, self.names(*real.sizes))
