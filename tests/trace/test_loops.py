@@ -253,3 +253,37 @@ def test_loops_before_a_branch_that_is_joined_late_keep_their_variables_apart():
         return a, b, part.sum()
 
     agrees(model, *inputs(4, 1, 2, 5), dynamic_shapes=ROWS)
+
+
+def first_match_or_else(x):
+    for row in x:
+        if row[0] > 0:
+            found = row
+            break
+    else:
+        found = torch.zeros(3)
+    return found
+
+
+def set_in_the_last_round(x):
+    while True:
+        x = x / 2
+        if x.abs().sum() < 1:
+            result = x * 3
+            break
+    return result
+
+
+def read_in_a_later_round(x):
+    total, has_earlier = torch.zeros(3), False
+    for row in x:
+        if has_earlier:
+            total = total + earlier  # noqa: F821
+        if row[0] > 0:
+            earlier, has_earlier = row, True  # noqa: F841
+    return total
+
+
+@pytest.mark.parametrize("model", [first_match_or_else, set_in_the_last_round, read_in_a_later_round])
+def test_variable_may_get_its_first_value_in_any_round(model):
+    agrees(model, *inputs(4, 0, 1, 2, 7), dynamic_shapes=ROWS)

@@ -168,9 +168,20 @@ class Flow(Failures):
         plan = self.plan
         if key in plan.sharing and key not in plan.copying and not (plan.assumes_sizes and truth.example is not None):
             plan.copying.add(key)
-            plan.assumed.discard(key)
-            plan.skipped -= {pair for pair in plan.skipped if pair[0] == key}
-            raise self.send(Restart())
+            self._start_afresh(key)
+
+    def try_optional_variables(self, key: Key) -> None:
+        """A loop, or a branch in one, has failed. If it had to carry a variable that may have no value, start again."""
+        plan = self.plan
+        if wanted := (plan.partial & plan.missed) - plan.optional:
+            plan.optional |= wanted
+            plan.attempts.pop(key, None)
+            self._start_afresh(key)
+
+    def _start_afresh(self, key: Key) -> NoReturn:
+        self.plan.assumed.discard(key)
+        self.plan.skipped -= {pair for pair in self.plan.skipped if pair[0] == key}
+        raise self.send(Restart())
 
     def want_constants(self, nodes: Sequence[Any]) -> None:
         """Code needs these numbers as constants. If a branch may have chosen one, start again and join it later."""
@@ -199,6 +210,8 @@ class Flow(Failures):
         if truth.size in self.unknowable:
             raise self.unknowable[truth.size]()
         if holds is None:
+            if self.rounds:
+                self.try_optional_variables(key)
             raise tracer.refuse(
                 f"{tracer.guards.subject()} branches on the values of a tensor, which are known only when the graph "
                 f"runs{f', and the sides cannot be joined: {reason}' if reason else ''}.",

@@ -12,11 +12,13 @@ import torch
 
 from popgen.trace.flow import values
 from popgen.trace.flow.unjoined import Unjoined
+from popgen.trace.model.records import ABSENT
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.tracer import Tracer
 
 Triple = tuple[Any, Any, Any]
-_TYPES = (type(None), bool, int, float, torch.Tensor, tuple)  # A variable is likely to end as the later of its two.
+# A variable is likely to end as the later of its two. It may also have no value yet.
+_TYPES = (ABSENT, type(None), bool, int, float, torch.Tensor, tuple)
 
 
 def is_either(value: Any) -> bool:
@@ -27,7 +29,7 @@ def _rank(value: Any) -> int:
     """-1 for what could be changed in place, where no journal would see that."""
     if type(value) is tuple and -1 in map(_rank, value):
         return -1
-    kind = values.kind_of(value) or type(value)
+    kind = ABSENT if value is ABSENT else values.kind_of(value) or type(value)
     return _TYPES.index(kind) if kind in _TYPES else -1
 
 
@@ -37,7 +39,7 @@ def triples(a: Any, b: Any) -> tuple[Triple, Triple] | None:
     ranks = sorted(set(map(_rank, held)))
     if len(ranks) != 2 or ranks[0] < 0:
         return None
-    constants = {_rank(part): part for part in held if type(part) in _TYPES[:4]}
+    constants = {_rank(part): part for part in held if part is ABSENT or type(part) in _TYPES[1:5]}
 
     def triple(one: Any) -> Any:
         if is_either(one):

@@ -181,6 +181,8 @@ class Joiner:
     def _either(self, record: Record, name: Any, a: Any, b: Any) -> Later | None:
         """In a loop, the sides cannot stay apart until the variable is read, since that may be in a later round."""
         is_wanted = (self._tracer.flow.rounds and self._truth.example is None) or any(map(eithers.is_either, (a, b)))
+        if a is not b and (a is ABSENT or b is ABSENT):
+            is_wanted = self._stores.may_lack_value(record)
         if a is b or not is_wanted or not self._stores.is_named(record) or not (pair := eithers.triples(a, b)):
             return None
         unjoined, triple = self._stores.unjoined(record, name, values.mismatch(a, b)), self._value(*pair)

@@ -19,6 +19,9 @@ class Plan:
         self.sharing: set[Key] = set()  # The questions of which one side leaves an older container, and one another.
         self.copying: set[Key] = set()  # Those where a copy stands for it, so that neither may change afterwards.
         self.constant: set[Key] = set()  # Those whose sides choose a number that later code needs as a constant.
+        self.partial: set[str] = set()  # The variables to which only one side of a branch gives a value.
+        self.missed: set[str] = set()  # The variables that were read where they could not be joined.
+        self.optional: set[str] = set()  # Those of both kinds that a loop carries after all, with or without a value.
         self.survivors: dict[Key, bool] = {}  # The answer on whose side the model raises no error.
         self.reasons: dict[Key, str] = {}  # Why a branch or a loop has failed.
         self.attempts: dict[Key, int] = {}  # How many ways to trace each loop have failed.

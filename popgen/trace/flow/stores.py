@@ -58,6 +58,14 @@ class Stores:
         """Whether a record has variables or attributes, as opposed to items."""
         return id(record.holder) in self._tracer.flow.variables or id(record.holder) in self._journal.instances
 
+    def may_lack_value(self, record: Record) -> bool:
+        """For what only one side of a branch has set. Most such variables are never read, and not worth carrying."""
+        flow = self._tracer.flow
+        if id(record.holder) not in flow.variables:
+            return False
+        flow.plan.partial.add(name := self.name_of(record, ""))
+        return name in flow.plan.optional
+
     def unjoined(self, record: Record, name: Any, error: Mismatch) -> Unjoined:
         """What to store for a value that could not be joined, in a place where every read of it is noticed."""
         flow, instance = self._tracer.flow, self._journal.instances.get(id(record.holder))
@@ -71,4 +79,10 @@ class Stores:
             self.fail(self.name_of(record, name), error)
         if instance is not None:
             flow.note_blind_spot(blind_spots.reads_namespace)
-        return Unjoined(self._give_up, self._wording.format(self.name_of(record, name), *error.args))
+        subject, missed, give_up = self.name_of(record, name), flow.plan.missed, self._give_up
+
+        def on_read(reason: str) -> NoReturn:
+            missed.add(subject)
+            give_up(reason)
+
+        return Unjoined(on_read, self._wording.format(subject, *error.args))

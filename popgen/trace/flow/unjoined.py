@@ -34,7 +34,9 @@ def loaded(value: Any) -> Any:
     if value.either is None:
         value.give_up(value.reason)
     is_second, first, second = value.either
-    return second if is_second else first
+    if (found := second if is_second else first) is ABSENT:
+        raise UnboundLocalError("this reads a variable that has no value")
+    return found
 
 
 def require_joined(value: Any) -> Any:

@@ -93,6 +93,7 @@ class Rounds:
             for index in range(bound):
                 going = self._if_round(index, going, partial(self._run, index), lambda: False)
             return
+        tracer.flow.try_optional_variables(self._key)
         # A condition on sizes alone can still be assumed to hold as often as it does in the example.
         for index in range(_ENDLESS) if self._count is None else ():
             if is_dynamic(going) and going.node.example is None:
