@@ -195,3 +195,42 @@ def test_result_that_depends_on_the_message_is_refused():
 
     with pytest.raises(PopgenError, match="depends on the message"):
         popgen.export(model, tuple(rows(5)), dynamic_shapes=ROWS)
+
+
+@pytest.mark.parametrize("join", [torch.cat, torch.stack, torch.vstack, torch.hstack, nn.utils.rnn.pad_sequence])
+def test_a_join_of_an_empty_list_raises_the_class_that_pytorch_does(join):
+    def model(x):
+        try:
+            return join([row for row in x if row.sum() > 0]).sum()
+        except ValueError:
+            return x.sum() * 2
+        except RuntimeError:
+            return x.sum() * 3
+
+    result = popgen.export(model, (torch.ones(2, 3),), dynamic_shapes=ROWS)
+    for x in (torch.ones(4, 3), -torch.ones(4, 3)):
+        assert result(x) == model(x)
+
+
+def test_result_that_depends_on_the_message_of_an_empty_stack_fails_the_run():
+    def model(x):
+        try:
+            return torch.stack([row for row in x if row[0] > 0]).sum()
+        except RuntimeError as error:
+            return x.sum() if "TensorList" in str(error) else -x.sum()
+
+    result = popgen.export(model, (torch.ones(2, 3),), dynamic_shapes=ROWS)
+    with pytest.raises(PopgenError, match="failed"):
+        result(-torch.ones(4, 3))
+
+
+def test_result_that_depends_on_the_message_of_an_unpacking_is_refused():
+    def model(x):
+        try:
+            first, _ = x
+            return first.sum()
+        except ValueError as error:
+            return x.sum() if "too many" in str(error) else -x.sum()
+
+    with pytest.raises(PopgenError, match="depends on the message"):
+        popgen.export(model, (torch.ones(3, 3),), dynamic_shapes=ROWS)

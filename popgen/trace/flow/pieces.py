@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from popgen.pytorch import private
+from popgen.trace.flow import messages
 from popgen.trace.flow.lazy_pieces import Pieces
 from popgen.trace.flow.packing import Packed, size_from
 from popgen.trace.flow.series import Series, as_tuple, position, series_of
@@ -84,7 +85,7 @@ def cut(tracer: Tracer, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
 # Joining a list
 
 
-def _column(items: Series) -> tuple[Packed, list[Any], Any, Any]:
+def _column(items: Series, if_empty: type[Exception] = RuntimeError) -> tuple[Packed, list[Any], Any, Any]:
     """The only column of a list that must have an item: its largest sizes, its data, and its shapes if it is ragged."""
     tracer, packed = items.tracer, items.packed()
     if packed.layout.form is not ...:
@@ -96,8 +97,8 @@ def _column(items: Series) -> tuple[Packed, list[Any], Any, Any]:
             raise TypeError(f"expected a list without {packed.layout.filler[0]}")
     if column.kind is torch.Tensor:
         some = packed.count > 0
-        if not (tracer.guards.expect(some.node) if is_dynamic(some) else some):
-            raise RuntimeError("expected a non-empty list of tensors")
+        if not (tracer.guards.expect(some.node, if_empty) if is_dynamic(some) else some):
+            raise messages.failure(tracer, if_empty, "a join of tensors")
     sizes = [
         size_from(tracer, shapes[:, axis].amax(), None) if size is None else tracer.integer(size)
         for axis, size in enumerate(column.shape)
@@ -111,9 +112,9 @@ def _stack(tensors: Series, dim: int = 0) -> Any:
     return rows.movedim(0, dim).clone(memory_format=torch.contiguous_format)
 
 
-def _cat(tensors: Series, dim: int = 0, *, axis: int | None = None) -> Any:
+def _cat(tensors: Series, dim: int = 0, *, axis: int | None = None, if_empty: type[Exception] = ValueError) -> Any:
     tracer, dim = tensors.tracer, dim if axis is None else axis
-    packed, sizes, data, shapes = _column(tensors)
+    packed, sizes, data, shapes = _column(tensors, if_empty)
     dim = position(tracer, dim, len(sizes))
     if shapes is None:
         return data.movedim(0, dim).flatten(dim, dim + 1).clone(memory_format=torch.contiguous_format)
@@ -140,8 +141,10 @@ _JOINING: dict[Any, Callable[..., Any]] = {
     torch.stack: _stack,
     **dict.fromkeys((torch.cat, torch.concat, torch.concatenate), _cat),
     private.pad_sequence: _pad_sequence,
-    torch.vstack: lambda tensors: _cat(_each(tensors, torch.atleast_2d)),
-    torch.hstack: lambda tensors: _cat(_each(tensors, torch.atleast_1d), int(tensors.packed().at(0).dim() > 1)),
+    torch.vstack: lambda tensors: _cat(_each(tensors, torch.atleast_2d), if_empty=RuntimeError),
+    torch.hstack: lambda tensors: _cat(
+        _each(tensors, torch.atleast_1d), int(tensors.packed().at(0).dim() > 1), if_empty=RuntimeError
+    ),
 }
 
 

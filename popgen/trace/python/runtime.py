@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from popgen.trace.flow import series
+from popgen.trace.flow import messages, series
 from popgen.trace.flow.unjoined import loaded as load
 from popgen.trace.model.records import ABSENT, content
 from popgen.trace.python.activation import Activation
@@ -101,7 +101,7 @@ def unpacked(value: Any, count: int | None) -> Any:
         return rows.fixed()
     fits = rows.length() == count
     if not (rows.tracer.guards.expect(fits.node, ValueError) if is_dynamic(fits) else fits):
-        raise ValueError(f"the number of values to unpack is not {count}")
+        raise messages.failure(rows.tracer, ValueError, "an unpacking")
     return [rows.at(index) for index in range(count)]
 
 

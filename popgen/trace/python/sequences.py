@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from popgen.trace.flow import messages
 from popgen.trace.flow.blind_spots import HEAP_FUNCTIONS
 from popgen.trace.flow.iterators import DynamicIterator, Mapped
 from popgen.trace.flow.series import DynamicRange, as_series, as_tuple, consumed, extend, series_of, set_segments
@@ -195,7 +196,7 @@ def _zip(tracer: Tracer, original: Any, *iterables: Any, strict: bool = False) -
     lists = [list(one) if (rows := consumed(one)) is None else rows.as_list() for one in iterables]
     lengths = [STAND_INS[id(len)](one) for one in lists]
     if strict and not all(length == lengths[0] for length in lengths):
-        raise ValueError("zip() arguments have different lengths")
+        raise messages.failure(tracer, ValueError, "zip")
 
     def at(index: Any) -> Any:
         return tuple(
