@@ -9,12 +9,13 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 Chunks = Iterable[bytes | memoryview]
 
 # From this size on, a file goes straight to the disk.
 DIRECT_BYTES = 1 << 25
-_BLOCK = 1 << 21
+_BLOCK, _BUFFER = 1 << 21, 1 << 18
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -51,11 +52,24 @@ def write(path: Path, chunks: Chunks, size: int = 0) -> None:
 
     Otherwise it would be copied into the cache first, and only then to the disk.
     """
-    with path.open("wb", buffering=1 << 18) as file:
+    with path.open("wb", buffering=_BUFFER) as file:
         if size >= DIRECT_BYTES and _set_direct(file.fileno(), True):
             _write_direct(file.fileno(), chunks, size)
         else:
-            file.writelines(chunks)
+            file.writelines(_sent_ahead(file, chunks) if size and hasattr(os, "posix_fadvise") else chunks)
+
+
+def _sent_ahead(file: BinaryIO, chunks: Chunks) -> Chunks:
+    """Have the disk start on each block while the next is made. Linux does so with pages that it is told to drop."""
+    sent = written = 0
+    for chunk in chunks:
+        yield chunk
+        written += len(chunk)
+        del chunk  # Its memory is free before the next is made.
+        if length := max(written - _BUFFER - sent, 0) // _BLOCK * _BLOCK:
+            with contextlib.suppress(OSError):
+                os.posix_fadvise(file.fileno(), sent, length, os.POSIX_FADV_DONTNEED)
+            sent += length
 
 
 def _set_direct(descriptor: int, on: bool) -> bool:

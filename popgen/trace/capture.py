@@ -203,7 +203,7 @@ class _Run:
                     f"{problem} that differs from run to run. Return numbers and tensors.\n{Fix.TEXT.link}"
                 )
         # Whatever will be read for the outputs is read now, while a branch can still be joined later instead.
-        places = [*inputs.values(), *(stored.place for stored in self._tracer.weights.stored if stored.named)]
+        places = [*inputs.values()] + [stored.place for stored in self._tracer.weights.stored if stored.named]
         for place in (*places, *(leaf.place for leaf in leaves if isinstance(leaf, Traced))):
             if place.memory.spoiled:
                 place.memory.spoiled()

@@ -123,13 +123,13 @@ class Traced(torch.Tensor):
 
     @property
     def shape(self) -> torch.Size:  # type: ignore[override]
-        return self.sizes
+        return _sizes_of(self)
 
     def size(self, dim: int | None = None) -> Any:
-        return self.sizes if dim is None else self.sizes[dim]
+        return _sizes_of(self) if dim is None else _sizes_of(self)[dim]
 
     def dim(self) -> int:
-        return len(self.sizes)
+        return len(_sizes_of(self))
 
     def numel(self) -> Any:
         return math.prod(self.sizes)
@@ -297,6 +297,7 @@ class Traced(torch.Tensor):
 # For the paths that each operator takes. These skip the check of who is asking.
 _PLACE, _SIZES, _TRACER, _TWINS = (vars(Traced)[name] for name in Traced.__slots__)
 place_of: Callable[[Any], Place] = _PLACE.__get__
+_sizes_of: Callable[[Any], torch.Size] = _SIZES.__get__
 tracer_of: Callable[[Any], Tracer] = _TRACER.__get__
 # The names that the model's own tensors do not have.
 _HIDDEN = {
