@@ -53,9 +53,8 @@ class Failures(Exposure):
         frame: FrameType | None = sys._getframe(1) if self._may_handle or managers else None
         is_any_running = False
         while frame is not None and frame is not outermost:
-            if (
-                frame.f_code.co_filename in TRANSLATED
-            ):  # TorchScript's interpreter keeps the class of its own errors only.
+            # TorchScript's interpreter keeps the class of its own errors only.
+            if frame.f_code.co_filename in TRANSLATED:
                 errors = tuple(error if error is torch.jit.Error else RuntimeError for error in errors)
             if id(frame.f_code) in handling:
                 is_any_running = True

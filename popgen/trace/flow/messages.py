@@ -13,9 +13,8 @@ from popgen.trace.tracer import Tracer, thread
 
 ACTS_FOR_THE_MODEL = True
 
-_OF_THE_MACHINE = re.compile(
-    "out of memory|allocate|cuda|cudnn|cublas", re.IGNORECASE
-)  # No graph follows these errors.
+# No graph follows these errors.
+_OF_THE_MACHINE = re.compile("out of memory|allocate|cuda|cudnn|cublas", re.IGNORECASE)
 
 
 def failure(tracer: Tracer, kind: type[Exception], family: str) -> Exception:
