@@ -1,5 +1,6 @@
 """A dynamic size in a dict or a set never misses a key that an eager run would find."""
 
+import collections
 from collections import Counter
 from types import SimpleNamespace
 
@@ -69,3 +70,11 @@ def test_cache_that_eager_runs_have_filled_needs_no_assumption():
     model = Cached().eval()
     model(*rows(2))
     assert not agrees(model, *rows(2, 5), dynamic_shapes=ROWS).assumptions
+
+
+@pytest.mark.parametrize(("key", "sizes"), [(lambda n: n, (1, 2, 3, 0)), (lambda n: (n, "a"), (1, 3))])
+def test_a_key_that_a_counter_has_stored_is_found(key, sizes):
+    def model(x):
+        return x * (1 + collections.Counter([key(len(x) % 2)])[key(len(x))])
+
+    agrees(model, *rows(*sizes), dynamic_shapes=ROWS)

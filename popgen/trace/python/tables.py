@@ -15,7 +15,7 @@ from popgen.trace.flow import series
 from popgen.trace.locations import USER, owner
 from popgen.trace.python.truths import truth_of
 from popgen.trace.sizes import text
-from popgen.trace.sizes.numbers import is_dynamic
+from popgen.trace.sizes.numbers import is_dynamic, plain
 from popgen.trace.tracer import Tracer, thread
 
 ACTS_FOR_THE_MODEL = True
@@ -66,7 +66,16 @@ def find(keys: Iterable[Any], key: Any) -> Any:
         truth = _either([truth for _, truth in half])
         is_in_half = truth.node.tracer.guards.picks(truth.node) if is_dynamic(truth) else truth
         found = half if is_in_half else found[len(half) :]
-    return found[0][0]
+    stored = found[0][0]
+    # Code that is not rewritten, such as that of `Counter`, has stored a dynamic key by the hash of its plain value.
+    is_plain = isinstance(keys, dict | set | frozenset) and is_dynamic_key(stored) and stored not in keys
+    return _plain_key(stored) if is_plain else stored
+
+
+def _plain_key(key: Any) -> Any:
+    if isinstance(key, tuple | frozenset):
+        return (tuple if isinstance(key, tuple) else frozenset)(map(_plain_key, key))
+    return plain(key) if is_dynamic(key) else key
 
 
 def resolved(keys: Iterable[Any], key: Any, may_store: bool = True) -> Any:
