@@ -386,3 +386,26 @@ def chosen_in_each_round(x):
 @pytest.mark.parametrize("model", [chosen_axis, chosen_scale, chosen_window, chosen_in_each_round])
 def test_sides_may_choose_a_number_that_must_be_a_constant(model):
     agrees(model, *INPUTS, dynamic_shapes=ROWS)
+
+
+def test_a_write_in_a_branch_gives_a_gradient_to_a_result_of_no_grad():
+    def model(x):
+        with torch.no_grad():
+            total = x.sum(0) * 2
+        if len(x) > 1:
+            total[1] = x.sum()
+        return total.sum()
+
+    result = popgen.export(model, (torch.ones(3, 3),), dynamic_shapes=ROWS, grad="x")
+    assert [result(torch.ones(n, 3))[1]["x"].sum().item() for n in (1, 2)] == [0, 6]
+
+
+def test_a_write_in_a_branch_never_loses_the_gradient_of_a_detached_view():
+    def model(x):
+        total = x.sum(0).detach()
+        if x.sum() > 0:
+            total[1] = x.sum()
+        return total.sum()
+
+    with pytest.raises(popgen.PopgenError, match="detached view"):
+        popgen.export(model, (torch.ones(3, 3),), grad="x")

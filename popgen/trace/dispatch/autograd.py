@@ -16,6 +16,7 @@ from popgen.pytorch.operators import aten
 from popgen.pytorch.private import is_setup_context_defined
 from popgen.trace.dispatch import control_flow
 from popgen.trace.errors import Fix
+from popgen.trace.places import Place
 from popgen.trace.tensor import is_sparse
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing
@@ -70,6 +71,11 @@ def stopped(tracer: Tracer, result: Any, arguments: Sequence[Any] = ()) -> Any:
         return result
     with torch.enable_grad():
         detached = tracer.call(aten("detach"), [result])
+    if arguments and not result.place.parent:
+        # Nothing else has the new memory. As a view, the tensor would lose the gradient of what is written to it later.
+        own = Place(detached.place.value, tracer.scope, result.place.step)
+        own.sources, own.order, own.recipe = result.place.sources, result.place.order, result.place.recipe
+        detached = tracer.wrap(own)
     state, place = tracer.autograd, detached.place
     state.stopped.add(place)
     if state.history and _has_tangent(tracer, result):

@@ -180,6 +180,7 @@ def _write_back(tracer: Tracer, place: Place, value: Any, recipe: Recipe | None)
         elif type(value) is not Lost and not layouts.is_identity(place):
             value, recipe = _inverted(tracer, place, base)
             if tracer.differentiating and place.step and place.step.operator.family == "detach":
+                _require_own_scope(tracer, place)
                 value = unnoticed(tracer, base.value, value)
         if type(value) is Lost and _may_overlap(place, base):
             # The write may also have changed other elements of the view itself.
@@ -187,6 +188,16 @@ def _write_back(tracer: Tracer, place: Place, value: Any, recipe: Recipe | None)
                 view.value, view.recipe = value, None
         place.seen = base.changes + 1
         place = base
+
+
+def _require_own_scope(tracer: Tracer, detached: Place) -> None:
+    """A subgraph hands on only the base of a view, and the gradient of a write through `detach` is not in that."""
+    if detached.scope is not tracer.scope and torch.is_grad_enabled():
+        raise tracer.refuse(
+            "this writes to a detached view from outside the branch or the loop, whose gradient would be lost.",
+            "Write to a `clone()`, or under `torch.no_grad()`.",
+            Fix.GRADIENT,
+        )
 
 
 def _may_overlap(view: Place, base: Place) -> bool:
