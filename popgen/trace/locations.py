@@ -5,7 +5,6 @@ from __future__ import annotations
 import dis
 import linecache
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
 from types import CodeType, FrameType
@@ -62,14 +61,6 @@ def outwards(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
-
-
-def is_running(frame: FrameType) -> bool:
-    """Whether a frame is one of the caller's own stack."""
-    outer: FrameType | None = sys._getframe(1)
-    while outer is not None and outer is not frame:
-        outer = outer.f_back
-    return outer is frame
 
 
 def stack(frame: FrameType | None, outermost: FrameType | None) -> Iterator[FrameType]:

@@ -51,7 +51,7 @@ def lower(
             raise LoweringError(f"its spec failed with {type(error).__name__}: {error}") from error
         tracer.failure = InternalError.of(error)
         raise tracer.failure from error
-    return result, writes and [(operator.positions[parameters[position][0]], value) for position, value in writes]
+    return result, [(operator.positions[parameters[position][0]], value) for position, value in writes]
 
 
 def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:

@@ -22,7 +22,6 @@ from popgen.trace.locations import (
     acts_for_the_model,
     calls_for_the_model,
     is_pytorchs,
-    is_running,
     outwards,
     owner,
     stack,
@@ -133,7 +132,7 @@ class Exposure:
     def _forget_truth(self, key: int, _: Any = None) -> None:
         """A truth is gone. A frame whose callee is still running has never seen it, unless that callee can yield."""
         for frame, callee in self._exposed.pop(key, (None, []))[1]:
-            may_have_seen = callee.f_code.co_flags & _SUSPENDS or not is_running(callee)
+            may_have_seen = callee.f_code.co_flags & _SUSPENDS or callee not in outwards(sys._getframe())
             if may_have_seen and not self.signal:
                 self._meet_truth(frame)
 
