@@ -23,7 +23,7 @@ from popgen.trace.dispatch import attributes, autograd, conditions, control_flow
 from popgen.trace.dispatch.functions import FunctionMode
 from popgen.trace.dispatch.named import symbolic
 from popgen.trace.errors import Fix
-from popgen.trace.patches import Patches, replaced
+from popgen.trace.patches import Flag, Patches, replaced
 from popgen.trace.torchscript import routes as script_routes
 from popgen.trace.tracer import Tracer, thread
 
@@ -63,28 +63,6 @@ def _is_exporting() -> bool:
     if tracer := thread.tracer:
         tracer.was_asked_if_exporting = True
     return tracer is not None and tracer.exporting
-
-
-class _Flag:
-    """True in the threads that trace. PyTorch keeps these flags in globals."""
-
-    def __init__(self, test: Callable[[], bool]) -> None:
-        self._test = test
-
-    def __bool__(self) -> bool:
-        return self._test()
-
-    def __hash__(self) -> int:
-        return int(self._test())
-
-    def __repr__(self) -> str:
-        return repr(self._test())
-
-    __index__ = __hash__
-
-
-for _name in ("eq", "ne", *(side + name for name in ("or", "and", "xor", "add", "sub", "mul") for side in ("", "r"))):
-    setattr(_Flag, f"__{_name}__", lambda self, other, name=_name: getattr(self._test(), f"__{name}__")(other))
 
 
 def _while_tracing(slot: tuple[Any, str], function: Callable[..., Any]) -> dict[tuple[Any, str], Any]:
@@ -191,8 +169,8 @@ def _function_attribute(function: type, name: str) -> Any:
 
 _attention = WhenCalled(attention)
 _PATCHES: dict[tuple[Any, str], Any] = {
-    private.COMPILING_FLAG: _Flag(is_tracing),
-    private.EXPORTING_FLAG: _Flag(_is_exporting),
+    private.COMPILING_FLAG: Flag(is_tracing),
+    private.EXPORTING_FLAG: Flag(_is_exporting),
     private.MODULE_CALL: _ModuleCall(),
     **routes.patches(),
     **script_routes.patches(),

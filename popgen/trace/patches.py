@@ -71,3 +71,25 @@ def replaced(values: Mapping[tuple[Any, str], Any]) -> Iterator[None]:
             delattr(holder, name)
         else:
             setattr(holder, name, original)
+
+
+class Flag:
+    """Takes the place of a `bool` that PyTorch keeps in a global, and that must be true only in threads that trace."""
+
+    def __init__(self, test: Callable[[], bool]) -> None:
+        self._test = test
+
+    def __bool__(self) -> bool:
+        return self._test()
+
+    def __hash__(self) -> int:
+        return int(self._test())
+
+    def __repr__(self) -> str:
+        return repr(self._test())
+
+    __index__ = __hash__
+
+
+for _name in ("eq", "ne", *(side + name for name in ("or", "and", "xor", "add", "sub", "mul") for side in ("", "r"))):
+    setattr(Flag, f"__{_name}__", lambda self, other, name=_name: getattr(self._test(), f"__{name}__")(other))

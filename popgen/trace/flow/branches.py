@@ -13,11 +13,11 @@ from typing import Any, NoReturn
 
 from popgen.ir.sizes import Size, Sym
 from popgen.trace.errors import Fix, Restart
-from popgen.trace.flow import copies, sides
+from popgen.trace.flow import copies, lookahead, sides
 from popgen.trace.flow.failures import Failures
 from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.flow.regions import WHOLE_MODEL, Answer, Fork, Region, Start
-from popgen.trace.locations import outwards, place
+from popgen.trace.locations import POPGEN, outwards, owner, place
 from popgen.trace.model.journal import Journal
 from popgen.trace.places import Scope
 from popgen.trace.sizes.symbols import Truth
@@ -115,6 +115,12 @@ class Flow(Failures):
         return sides.Split(self.tracer, region, work, fork).trace()
 
     # Questions
+
+    def moot_answer(self, frame: FrameType, is_bool: bool) -> bool | None:
+        """An answer for the test at which `frame` stands, if either would lead to the same."""
+        if owner(frame.f_code.co_filename) == POPGEN:
+            return None
+        return self.tracer.watcher.unwatched(lookahead.moot_answer, frame, is_bool)
 
     def decide_at(self, truth: Truth, site: Any) -> bool:
         """For a question of the tracer's own. `site` tells it from others at the same instruction of the model's."""

@@ -108,7 +108,11 @@ class _Dynamic:
 
     def __bool__(self) -> bool:
         node = self.node
-        return bool((node.ne(node.wrap_int(0)) if type(node) is Integer else node).bool_())
+        truth = node.ne(node.wrap_int(0)) if type(node) is Integer else node
+        answer = node.tracer.guards.known(truth) if type(truth) is Truth else None
+        if answer is None:
+            answer = node.tracer.flow.moot_answer(sys._getframe(1), type(self) is DynamicBool)
+        return bool(truth.bool_()) if answer is None else answer
 
     def __int__(self) -> int:
         return int(self.node.trunc().guard_int())
