@@ -21,7 +21,8 @@ class Fields:
         cls._names += tuple(cls.__annotations__)
 
     def __init__(self, *values: Any, **named: Any) -> None:
-        vars(self).update(zip(self._names, values, strict=False), **named)
+        named.update(zip(self._names, values, strict=False))
+        self.__dict__ = named
         self.__post_init__()
 
     def __post_init__(self) -> None:

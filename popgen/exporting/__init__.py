@@ -7,9 +7,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import IO, Any
 
+import torch
+
+from popgen._deferred import defer_modules
 from popgen._garbage import without_collection
 from popgen.errors import PopgenError, reporting_crashes
-from popgen.exporting import options, programs, quantising, ranges, rules
+from popgen.exporting import options, quantising, rules
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.demands import demands
 from popgen.exporting.dynamic_shapes import inputs_of
@@ -18,7 +21,10 @@ from popgen.exporting.probing import example_sizes
 from popgen.exporting.result import ExportResult
 from popgen.exporting.tracing import trace
 from popgen.targets import writing
-from popgen.trace.request import Request
+from popgen.trace.request import Ranges, Request
+
+defer_modules(globals())
+from popgen.exporting import programs, ranges  # noqa: E402
 
 __all__ = ["ExportResult", "export"]
 
@@ -66,7 +72,7 @@ def export(
     width = quantising.bits(quantize, chosen.back_half, opset_version, bool(differentiated), settings.export_params)
 
     args, kwargs = options.call_arguments(args, kwargs, settings.legacy)
-    program = model if programs.is_program(model) else None
+    program = model if isinstance(model, torch.export.ExportedProgram) else None
     if program is not None:
         model, args, kwargs = programs.unpacked(program, args, kwargs)
     if not callable(model):
@@ -75,7 +81,7 @@ def export(
         )
     arguments = Arguments(model, args, kwargs)
     inputs, declared = inputs_of(arguments, options.names("input_names", input_names), dynamic_shapes, dynamic_axes)
-    binding: ranges.Ranges = {}
+    binding: Ranges = {}
     if program is not None:
         inputs, binding = programs.with_dynamic_sizes(program, arguments, inputs)
     outputs = options.names("output_names", output_names, taken=[one.name for one in inputs])

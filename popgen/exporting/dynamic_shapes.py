@@ -10,10 +10,9 @@ import torch
 from popgen._spelling import suggestion
 from popgen.errors import PopgenError
 from popgen.exporting.arguments import Arguments, Path
-from popgen.exporting.ranges import Ranges
 from popgen.onnx_writer.wire import check_name
 from popgen.trace.model import objects, structure
-from popgen.trace.request import Axis, Input
+from popgen.trace.request import Axis, Input, Ranges
 
 
 def inputs_of(call: Arguments, names: list[str], dynamic_shapes: Any, dynamic_axes: Any) -> tuple[list[Input], Ranges]:

@@ -9,13 +9,8 @@ import torch
 from popgen.errors import PopgenError
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.dynamic_shapes import reconciled
-from popgen.exporting.ranges import Ranges
 from popgen.pytorch import hooks
-from popgen.trace.request import Axis, Input
-
-
-def is_program(model: Any) -> bool:
-    return isinstance(model, torch.export.ExportedProgram)
+from popgen.trace.request import Axis, Input, Ranges
 
 
 def unpacked(

@@ -7,10 +7,7 @@ from collections.abc import Sequence
 from popgen.ir import sizes
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Origin, Program
-from popgen.trace.request import Input
-
-# By the name of an input and the index of its axis. None is no upper bound.
-Ranges = dict[tuple[str, int], tuple[int, int | None]]
+from popgen.trace.request import Input, Ranges
 
 
 def nearest(wanted: dict[str, int], inputs: Sequence[Input], ranges: Ranges) -> dict[str, int]:

@@ -11,9 +11,9 @@ from typing import IO, TYPE_CHECKING, Any
 from popgen._deferred import Deferred
 from popgen.errors import PopgenError
 from popgen.exporting.exported import Exported
-from popgen.exporting.ranges import Ranges
 from popgen.ir.graph import Program
 from popgen.targets import writing
+from popgen.trace.request import Ranges
 from popgen.trace.sizes.guards import Assumption
 
 if TYPE_CHECKING:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import importlib
 import importlib.util
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from popgen._fields import Fields
 from popgen.errors import LoweringError
 from popgen.generated import prelude
 from popgen.ir import sizes
@@ -17,9 +18,12 @@ from popgen.ir.signature import Signature
 from popgen.ir.sizes import HUGE, Size
 
 _SCALARS = frozenset({bool, int, float, complex, sizes.Sym, Value})
+# Most arguments are of the very type that a spec takes, and need no rule.
+_TYPES = {"tensor": Value, "bool": bool, "float": float, "string": str, "dtype": DType}
+_EXACT = {(kind + mark, type_) for kind, type_ in _TYPES.items() for mark in ("", "?")}
 
 
-class Lowering(NamedTuple):
+class Lowering(Fields):
     """A row of the generated table. `parameters` pairs each schema argument that the function takes with its type."""
 
     module: str
@@ -59,17 +63,15 @@ class Backend:
         """
         if (lowering := self.lowerings.get(name)) is None:
             raise LoweringError(f"there is no spec for {name}")
-        module, function, parameters = lowering
+        parameters = lowering.parameters
         if len(arguments) != len(parameters):
             raise LoweringError(f"{name} takes {len(parameters)} arguments, not {len(arguments)}")
         if name not in self._functions:
-            self._functions[name] = getattr(importlib.import_module(module), function)
+            self._functions[name] = getattr(importlib.import_module(lowering.module), lowering.function)
         ir, depth, differentiating = self._ir, self._ir.depth, self._ir.differentiating
         ir.origin, ir.meta_kernel, ir.writes = origin, meta_kernel, []
         pairs = zip(parameters, arguments, strict=True)
-        given = [  # Most arguments are tensors that need no rule.
-            x if type(x) is Value and kind == "tensor" else self._argument(key, kind, x) for (key, kind), x in pairs
-        ]
+        given = [x if (kind, type(x)) in _EXACT else self._argument(key, kind, x) for (key, kind), x in pairs]
         try:
             return self._functions[name](ir, *given), ir.writes
         finally:
@@ -79,18 +81,17 @@ class Backend:
 
     def _argument(self, parameter: str, kind: str, value: Any) -> Any:
         """`kind` is a type of the spec language, with `?` for an optional and `[]` for a list: `tensor?[]`."""
+        if type(value) is int and kind in ("int", "size", "scalar"):
+            return sizes.fits(value)
         if kind[-1] == "?":
             return None if value is None else self._argument(parameter, kind[:-1], value)
         if kind[-1] == "]":
             if isinstance(value, list | tuple):
                 return [self._argument(parameter, kind[:-2], item) for item in value]
-        elif type(value) is int and kind in ("int", "size", "scalar"):  # Most are, and need no rule.
-            return sizes.fits(value)
-        elif type(value) in _SCALARS:
-            if (accepted := prelude.accepted(self._ir, kind, sizes.fits(value))) is not None:
-                return accepted
-        elif (kind, type(value)) in (("string", str), ("dtype", DType)):
+        elif (kind, type(value)) in _EXACT:
             return value
+        elif type(value) in _SCALARS and (accepted := prelude.accepted(self._ir, kind, sizes.fits(value))) is not None:
+            return accepted
         raise LoweringError(f"the argument `{parameter}` must be of type {kind}")
 
     def weight(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:
@@ -161,12 +162,16 @@ class _Table(Mapping[str, Lowering]):
 
     def __init__(self, packages: Sequence[str]) -> None:
         self._rows = {package: importlib.import_module(f"{package}.table").LOWERINGS for package in packages}
-        self._packages = {name: package for package, rows in self._rows.items() for name in rows}
+        self._packages = dict[str, str]()
+        for package, rows in self._rows.items():
+            self._packages |= dict.fromkeys(rows, package)
         self._made: dict[str, Lowering] = {}
 
     def __getitem__(self, name: str) -> Lowering:
         if name not in self._made:
-            module, function, parameters = self._rows[package := self._packages[name]][name]
+            row = self._rows[package := self._packages[name]][name]
+            # A target's own template may give the three parts as a tuple.
+            module, function, parameters = _parts(*row.split()) if isinstance(row, str) else row
             self._made[name] = Lowering(f"{package}.{module}", function, parameters)
         return self._made[name]
 
@@ -181,6 +186,10 @@ class _Table(Mapping[str, Lowering]):
 
     def __len__(self) -> int:
         return len(self._packages)
+
+
+def _parts(module: str, function: str, *parameters: str) -> tuple[str, str, Any]:
+    return module, function, tuple(tuple(parameter.split(":")) for parameter in parameters)
 
 
 def load_table(packages: Sequence[str] = ()) -> Mapping[str, Lowering]:

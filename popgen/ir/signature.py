@@ -1,7 +1,5 @@
 """The signature of an IR operator, as its YAML entry states it."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 # The nodes that the builder makes itself. They have no YAML entry, and so no signature.

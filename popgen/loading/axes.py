@@ -24,7 +24,7 @@ def apply(source: Source, static: bool, wishes: Sequence[str]) -> None:
         _make_static(source)
     if wishes:
         _make_dynamic(source, wishes)
-    if static and programs.is_program(source.model):
+    if static and isinstance(source.model, torch.export.ExportedProgram):
         if wishes:
             source.notes.append("with --dynamic, an ExportedProgram keeps all its dynamic sizes")
         else:
@@ -70,7 +70,7 @@ def _make_dynamic(source: Source, wishes: Sequence[str]) -> None:
 
 def _call(source: Source) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     call = source.model, source.args, source.options.get("kwargs") or {}
-    return programs.unpacked(*call) if programs.is_program(source.model) else call
+    return programs.unpacked(*call) if isinstance(source.model, torch.export.ExportedProgram) else call
 
 
 def _ranks(source: Source) -> dict[str, int]:

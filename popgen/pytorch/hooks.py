@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -62,3 +62,16 @@ def call_uncompiled(module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
 def kernel_for(overload: Any, key: Any) -> Any:
     """The kernel that an overload has for one dispatch key."""
     return partial(overload._op_dk, key)
+
+
+@cache
+def is_wrapper(kind: Any) -> bool:
+    """Whether a subclass computes on other tensors that it holds, as those of torchao do."""
+    return hasattr(kind, "__tensor_flatten__") and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
+def wrapped_by(tensor: Any) -> dict[str, torch.Tensor]:
+    """The tensors that a wrapper subclass holds, by name."""
+    kind: Any = type(tensor)
+    names = tensor.__tensor_flatten__()[0] if is_wrapper(kind) else ()
+    return {name: getattr(tensor, name) for name in names}

@@ -1,8 +1,7 @@
-"""The plain tensors inside a quantised one, inside the packed weights of `torch.ao`, and inside a wrapper subclass."""
+"""The plain tensors inside a quantised one, and inside the packed weights of `torch.ao`."""
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -53,16 +52,3 @@ def cell_parts(cell: Any) -> tuple[Any, Any, bool]:
     """The two packed products of one direction of a recurrent layer, and whether they keep to 7 bits."""
     _, _, _, flags, (of_input, of_state) = cell.__getstate__()[0]
     return of_input, of_state, bool(flags and flags[0])
-
-
-@cache
-def is_wrapper(kind: Any) -> bool:
-    """Whether a subclass computes on other tensors that it holds, as those of torchao do."""
-    return hasattr(kind, "__tensor_flatten__") and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-
-
-def wrapped_by(tensor: Any) -> dict[str, torch.Tensor]:
-    """The tensors that a wrapper subclass holds, by name."""
-    kind: Any = type(tensor)
-    names = tensor.__tensor_flatten__()[0] if is_wrapper(kind) else ()
-    return {name: getattr(tensor, name) for name in names}

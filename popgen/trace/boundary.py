@@ -16,12 +16,12 @@ from popgen.trace.constants import Recipe
 from popgen.trace.errors import Fix, TraceError
 from popgen.trace.model import objects, structure
 from popgen.trace.model.weights import is_storable, memory_span
-from popgen.trace.places import Place
+from popgen.trace.places import Place, order_of
 from popgen.trace.request import Request, is_output
 from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.tensor import traced_kind
 from popgen.trace.tracer import Tracer
-from popgen.trace.views import aliasing, layouts
+from popgen.trace.views import aliasing
 
 
 def stand_ins(tracer: Tracer, request: Request) -> list[Any]:
@@ -45,7 +45,7 @@ def stand_ins(tracer: Tracer, request: Request) -> list[Any]:
         for index, axis in axes.items():
             shape[index] = tracer.size("add", tracer.size("mul", symbols[axis.name], axis.scale), axis.offset)
         place = Place(backend.input(name, IR_TYPES[example.dtype], shape), tracer.main)
-        place.order, tracer.examples[place.memory] = layouts.order_of(example), example
+        place.order, tracer.examples[place.memory] = order_of(example), example
         place.recipe = Recipe(None, (), example.detach().cpu()) if request.watch else None
         if objects.holds(vars(example), torch.Tensor):
             problem = f"The input `{name}` has a tensor as an attribute. Pass that as an argument of its own."

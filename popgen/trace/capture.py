@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import traceback
 from collections.abc import Callable
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -14,14 +15,14 @@ from popgen.errors import InternalError, LoweringError, PopgenError
 from popgen.ir.backend import Backend
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.pytorch.private import eagerly
-from popgen.trace import boundary, environment, frozen
+from popgen.trace import boundary, frozen
 from popgen.trace.autograd.state import Needs
 from popgen.trace.dispatch.named.state import Naming
+from popgen.trace.environment import inference, intercepting, is_tracing
 from popgen.trace.errors import Fix, Restart, TraceError
-from popgen.trace.flow import index_checks, stores
+from popgen.trace.flow import index_checks, stores, unjoined
 from popgen.trace.flow.plan import Plan
 from popgen.trace.flow.regions import WHOLE_MODEL
-from popgen.trace.flow.unjoined import Unjoined, require_joined
 from popgen.trace.locations import is_crash, located, raised_at
 from popgen.trace.model import objects, records, structure
 from popgen.trace.model.journal import Journal, generators
@@ -30,9 +31,9 @@ from popgen.trace.places import Place
 from popgen.trace.request import OUTPUT, Capture, Request, is_output
 from popgen.trace.rewriting.functions import Functions
 from popgen.trace.session import Session
+from popgen.trace.sizes import text
 from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.numbers import SYMBOLIC
-from popgen.trace.sizes.text import Text
 from popgen.trace.sizes.unsized import Stretch
 from popgen.trace.tensor import Traced
 from popgen.trace.torchscript.routes import LateScripts
@@ -51,7 +52,7 @@ class Findings:
 
 
 def capture(request: Request, new_backend: Callable[[], Backend], findings: Findings | None = None) -> Capture:
-    if environment.is_tracing():
+    if is_tracing():
         raise TraceError("A model cannot start an export while it is being exported.")
     changing = set(map(id, request.trained or ()))
     findings, needs, scripts = findings or Findings(), Needs(), LateScripts(request.training)
@@ -70,7 +71,7 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
             tracer.weights.changing = changing
             tracer.naming = findings.named = Naming(request.opset, request.in_onnx_export, findings.named.was_asked)
             try:
-                with environment.inference(request.differentiating or needs.grad_mode):
+                with inference(request.differentiating or needs.grad_mode):
                     return _Run(tracer, request, names, journal).capture()
             except Restart:
                 pass
@@ -131,6 +132,7 @@ class _Run:
     def __init__(self, tracer: Session, request: Request, names: Names, journal: Journal) -> None:
         self._tracer, self._request = tracer, request
         self._names, self._journal = names.copy(), journal
+        self._changes = cache(journal.changes)  # For when the model has ended.
 
     def capture(self) -> Capture:
         tracer, request = self._tracer, self._request
@@ -144,7 +146,7 @@ class _Run:
         try:
             for module in self._names.modules if request.training is not None else ():
                 vars(module)["training"] = request.training
-            with environment.intercepting(tracer, self._path_of):
+            with intercepting(tracer, self._path_of):
                 return self._traced(leaves)
         finally:
             self._undo()
@@ -194,14 +196,9 @@ class _Run:
             tree = structure.flatten(result, leaves)
         except ValueError as error:
             raise TraceError(f"The model's result cannot be flattened: {error}.") from None
-        for leaf in map(require_joined, leaves):
-            if type(leaf) is IntOrTensor:
-                leaf.give_up()
-            if type(leaf) is Text or (type(leaf) in (set, frozenset, slice) and _holds_stand_in(leaf)):
-                problem = f"The model returns a {'string' if type(leaf) is Text else type(leaf).__name__}"
-                raise TraceError(
-                    f"{problem} that differs from run to run. Return numbers and tensors.\n{Fix.TEXT.link}"
-                )
+        for leaf in leaves:
+            if leaf is not None and type(leaf) is not Traced:
+                _require_returnable(leaf)
         # Whatever will be read for the outputs is read now, while a branch can still be joined later instead.
         places = [*inputs.values()] + [stored.place for stored in self._tracer.weights.stored if stored.named]
         for place in (*places, *(leaf.place for leaf in leaves if isinstance(leaf, Traced))):
@@ -212,14 +209,14 @@ class _Run:
     def _finish(self, tree: structure.Tree, results: list[Any], outputs: list[Any], updated: dict[str, Any]) -> Capture:
         tracer, watched = self._tracer, self._tracer.watched or []
         names = boundary.output_names(tracer, self._request, tree, results)
-        kept = frozen.new_weights(tracer, self._journal)
+        kept = frozen.new_weights(tracer, self._journal, changes := self._changes())
         extra = [*updated.values(), *(value for _, _, value in watched)]
         program = tracer.backend.finish([*outputs, *extra, *kept])
         program.origins = tracer.origins
         if tracer.flow.plan.carried:  # It has an entry for each loop.
             index_checks.drop_index_checks(program)
         tracer.naming.finish(program)
-        frozen.report(tracer, program, self._journal, len(kept))
+        frozen.report(tracer, program, changes, len(kept))
         program.output_names = [*names, *(f"{name}.updated" for name in updated)]
         program.output_names += [f"call.{index}" for index in range(len(watched))]
         with eagerly():
@@ -232,11 +229,13 @@ class _Run:
         return Capture(program, tree, results, dtypes, list(updated), state, keys, calls, guesses, needs)
 
     def _undo(self) -> None:
-        journal = self._journal
         flow = self._tracer.flow
         is_last = not isinstance(sys.exception(), Restart) and not flow.plan.functions.wanted and not flow.signal
-        stand_ins = (Traced, Text, Unjoined, Stretch, IntOrTensor, *SYMBOLIC)
-        states = stores.restore(journal, journal.own_changes(or_holding=stand_ins) if is_last else None)
+        changes = self._changes()
+        if changes and is_last:
+            stand_ins = (Traced, text.Text, unjoined.Unjoined, Stretch, IntOrTensor, *SYMBOLIC)
+            changes = self._journal.own_changes(stand_ins, among=changes)
+        states = stores.restore(self._journal, changes) if changes else {}
         self._tracer.weights.restore_classes()
         torch.set_default_dtype(self._tracer.default_dtype)
         if not is_last and any(type(x) is records.Position for x in states):
@@ -246,6 +245,15 @@ class _Run:
                 "The model takes items from an iterator that was made before the export, and popgen must run it more "
                 f"than once. Pass those items as arguments.\n{Fix.STATE.link}"
             )
+
+
+def _require_returnable(leaf: Any) -> None:
+    kind = type(unjoined.require_joined(leaf))
+    if kind is IntOrTensor:
+        leaf.give_up()
+    if kind is text.Text or (kind in (set, frozenset, slice) and _holds_stand_in(leaf)):
+        problem = f"The model returns a {'string' if kind is text.Text else kind.__name__}"
+        raise TraceError(f"{problem} that differs from run to run. Return numbers and tensors.\n{Fix.TEXT.link}")
 
 
 def _holds_stand_in(value: Any) -> bool:

@@ -21,9 +21,11 @@ class Recipe:
 
     def __init__(self, function: Callable[..., Any] | None, arguments: Sequence[Any], result: Any = None) -> None:
         self.function, self.arguments, self.result = function, arguments, result
-        varying = [recipe for recipe in _recipes(arguments) if recipe.variable]
-        self.variable: bool = function is None or bool(varying)
-        self.reads_data: bool = isinstance(result, torch.Tensor) or any(recipe.reads_data for recipe in varying)
+        self.variable: bool = function is None
+        self.reads_data: bool = result is not None and isinstance(result, torch.Tensor)
+        for recipe in _recipes(arguments):
+            if recipe.variable:
+                self.variable, self.reads_data = True, self.reads_data or recipe.reads_data
 
     def evaluate(self) -> Any:
         # A chain can be as long as the model is deep, so it is walked without recursion.

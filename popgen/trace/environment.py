@@ -15,8 +15,8 @@ from torch.nn.modules.lazy import LazyModuleMixin
 
 from popgen._deferred import WhenCalled
 from popgen.pytorch import hooks, private
+from popgen.pytorch.hooks import is_wrapper
 from popgen.pytorch.operators import operator
-from popgen.pytorch.quantised import is_wrapper
 from popgen.trace import attention
 from popgen.trace.autograd import routes
 from popgen.trace.dispatch import attributes, autograd, conditions, control_flow, optional

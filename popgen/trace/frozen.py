@@ -18,10 +18,10 @@ from popgen.trace.tensor import Traced
 from popgen.trace.tracer import Tracer
 
 
-def new_weights(tracer: Tracer, journal: Journal) -> list[Any]:
+def new_weights(tracer: Tracer, journal: Journal, changes: list[records.Record]) -> list[Any]:
     """The values of the parameters and buffers that the model has made in this call, and kept for the next."""
     found: list[Any] = []
-    for record in journal.changes():
+    for record in changes:
         state = record.read()
         for item in state.values() if type(state) is dict else state if type(state) is list else ():
             if id(item) in journal.seen:
@@ -33,14 +33,14 @@ def new_weights(tracer: Tracer, journal: Journal) -> list[Any]:
     return [tracer.read(tensor) for tensor in found if isinstance(tensor, Traced) and tensor.place.scope.open]
 
 
-def report(tracer: Tracer, program: Program, journal: Journal, kept: int) -> None:
+def report(tracer: Tracer, program: Program, changes: list[records.Record], kept: int) -> None:
     """The last `kept` outputs of the program are those of `new_weights`, and are taken off."""
     outputs = program.graph.outputs
     weights, outputs[len(outputs) - kept :] = outputs[len(outputs) - kept :], []
     draws = {name for name, signature in (OPERATORS | program.operators).items() if signature.random}
     _refuse_random_weights(program, weights, draws)
     _warn_of_seeded_draws(tracer, program, draws)
-    changed = [one.holder for one in journal.records if type(one) is records.Generator and one.has_changed()]
+    changed = [one.holder for one in changes if type(one) is records.Generator]
     sources = {"Python's `random`" if isinstance(one, random.Random) else "`numpy.random`" for one in changed}
     for source in sorted(sources) or ["the system's random source"] * tracer.watcher.has_drawn_entropy:
         warnings.warn(

@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn
 
+import torch
+
 from popgen._fields import Fields
 from popgen.pytorch.operators import Operator
 from popgen.trace.constants import Recipe
@@ -98,7 +100,7 @@ class Place:
         self.doubt: Callable[[], NoReturn] | None = None
 
 
-class Entry(NamedTuple):
+class Entry(Fields):
     """A line of the trail: some attributes of a place or a memory, as they were. A write ended at an `is_top` place."""
 
     holder: Any
@@ -126,4 +128,12 @@ class Trail(list[Entry]):
         present = {name: getattr(entry.holder, name) for name in entry.state}
         for name, value in entry.state.items():
             setattr(entry.holder, name, value)
-        return entry._replace(state=present)
+        return entry.replace(state=present)
+
+
+def order_of(tensor: torch.Tensor) -> tuple[int, ...] | None:
+    """The order of a real tensor, if it is dense."""
+    if tensor.is_contiguous():
+        return tuple(range(tensor.dim()))
+    order = tuple(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis]))
+    return order if tensor.permute(order).is_contiguous() else None

@@ -1,7 +1,5 @@
 """What the tracer is asked to trace, and what it hands back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -33,6 +31,11 @@ class Input(NamedTuple):
     leaf: int
     name: str
     axes: dict[int, Axis]
+
+
+# The least and the greatest length of an axis, by the name of an input and its index.
+# None is no upper bound.
+Ranges = dict[tuple[str, int], tuple[int, int | None]]
 
 
 class Request(Fields):

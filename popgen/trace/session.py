@@ -20,7 +20,9 @@ from popgen.pytorch.private import eagerly
 from popgen.trace.autograd import history
 from popgen.trace.autograd.state import Autograd, Needs
 from popgen.trace.constants import Recipe
-from popgen.trace.dispatch import autograd, calls, decompositions, functions, intrinsics, mutation, pins, preconditions
+from popgen.trace.dispatch import autograd, calls, decompositions, functions, mutation, pins, preconditions
+from popgen.trace.dispatch.calls import PLAIN
+from popgen.trace.dispatch.intrinsics import HANDLERS
 from popgen.trace.dispatch.named import operators
 from popgen.trace.dispatch.quantised import observers
 from popgen.trace.dispatch.sparse import routes as sparse
@@ -38,9 +40,8 @@ from popgen.trace.sizes.numbers import SYMBOLIC, number
 from popgen.trace.sizes.symbols import Integer
 from popgen.trace.tensor import Traced, place_of, stand_for, tracer_of
 from popgen.trace.tracer import Tracer
-from popgen.trace.views import aliasing, layouts
+from popgen.trace.views.aliasing import read, settle
 
-_PLAIN = frozenset({int, float, bool, complex, str, type(None)})
 _NAMED = "onnx_symbolic::_symbolic onnx_symbolic::_symbolic_multi_out onnx::RotaryEmbedding onnx::Attention"
 _WITHOUT_SPECS = {
     **dict.fromkeys(_NAMED.split(), WhenCalled(operators).call),
@@ -89,7 +90,7 @@ class Session(Tracer):
         """The sizes of a place, and what makes a tensor like it. To copy dynamic sizes is faster than to parse them."""
         shape, dtype = place.shape, TORCH_TYPES[place.dtype]
         sizes = numbers.shape(list(map(self.integer, shape)))
-        strides = list(map(self.integer, layouts.dense_strides(self, shape, range(len(shape)))))
+        strides = list(map(self.integer, self.dense_strides(shape, range(len(shape)))))
         make = partial(private.make_wrapper, Traced, sizes, strides, 0, dtype=dtype, device=_CPU, storage_size=0)
         return sizes, make if type(sizes) is torch.Size else partial(private.shallow_copy, make())
 
@@ -115,17 +116,17 @@ class Session(Tracer):
         return arrays.apply(ufunc, method, inputs, options)
 
     def read(self, tensor: torch.Tensor) -> Value:
-        return aliasing.read(self, self.place(tensor))
+        return read(self, self.place(tensor))
 
     def settle(self) -> None:
         for memory in list(self.unsettled):
-            aliasing.settle(self, memory)
+            settle(self, memory)
 
     def convert(self, argument: Any) -> Any:
-        if type(argument) in _PLAIN:
+        if type(argument) in PLAIN:
             return argument
         if isinstance(argument, torch.Tensor):
-            return aliasing.read(self, self.place(argument))
+            return read(self, self.place(argument))
         if isinstance(argument, (list, tuple)):
             return [item if type(item) is int else self.convert(item) for item in argument]
         if isinstance(argument, SYMBOLIC):
@@ -202,8 +203,8 @@ class Session(Tracer):
     def _route(self, operator: Operator, bound: list[Any]) -> Any:
         self.autograd.has_enabled_grad |= torch.is_grad_enabled()
         try:
-            if operator.family in intrinsics.HANDLERS:
-                result = intrinsics.HANDLERS[operator.family](self, operator, bound)
+            if operator.family in HANDLERS:
+                result = HANDLERS[operator.family](self, operator, bound)
                 if result is not NotImplemented:
                     return result
             if operator.family in _WITHOUT_SPECS and operator.name not in self.backend.lowerings:

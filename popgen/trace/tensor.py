@@ -13,9 +13,9 @@ from typing import Any
 import torch
 
 from popgen.pytorch import private
+from popgen.pytorch.hooks import is_wrapper
 from popgen.pytorch.operators import aten
 from popgen.pytorch.private import eagerly, pytree
-from popgen.pytorch.quantised import is_wrapper
 from popgen.trace.errors import Fix, TraceError
 from popgen.trace.hidden import Hidden
 from popgen.trace.locations import USER, acts_for_the_model, owner
@@ -275,7 +275,7 @@ class Traced(torch.Tensor):
     def _layout(self) -> layouts.Layout:
         tracer, shape = self.tracer, self.place.shape
         if tracer.active:
-            return layouts.Layout(layouts.dense_strides(tracer, shape, range(len(shape))), 0, self.place)
+            return layouts.Layout(tracer.dense_strides(shape, range(len(shape))), 0, self.place)
         found = layouts.layout(tracer, self.place)
         if found is None:
             raise _unknown_strides(tracer)

@@ -157,6 +157,14 @@ class Tracer(ABC):
         place.order = tuple(range(len(place.shape)))
         return self.wrap(place)
 
+    def dense_strides(self, shape: Sequence[Any], order: Sequence[int]) -> list[Any]:
+        """`order` lists the axes from the outermost to the innermost."""
+        strides, stride = [0] * len(shape), 1
+        for axis in reversed(order):
+            strides[axis] = stride
+            stride = self.size("mul", stride, shape[axis])
+        return strides
+
     def item(self, value: Any, example: int | None = None, low: int = -HUGE) -> Any:
         """The element of an integer or bool value, as the same size each time."""
         if value not in self.scope.items:

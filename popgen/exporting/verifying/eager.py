@@ -10,7 +10,7 @@ import torch
 
 from popgen.errors import PopgenError
 from popgen.pytorch import hooks, torchscript
-from popgen.pytorch.quantised import wrapped_by
+from popgen.pytorch.hooks import wrapped_by
 from popgen.trace.model import structure
 from popgen.trace.model.journal import Journal, generators
 from popgen.trace.model.watcher import Watcher
@@ -64,7 +64,7 @@ class _Undo:
         return {id(saved[0]) for saved in self._saved if is_written(*saved)}
 
     def undo(self) -> None:
-        self.journal.restore(self.journal.own_changes(or_holding=torch.Tensor))
+        self.journal.restore(self.journal.own_changes(torch.Tensor, among=self.journal.changes()))
         for module, attributes in self.scripts.items():
             for name, value in attributes.items():
                 if not isinstance(value, torchscript.Object):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from popgen._fields import Fields
 from popgen._spelling import suggestion
 from popgen.errors import LoweringError, PopgenError
 from popgen.ir.graph import Origin, Program
@@ -28,7 +29,7 @@ def chosen_options(target: Target, given: Mapping[str, Any]) -> dict[str, Any]:
     return {**target.options, **given}
 
 
-class Quantisation(NamedTuple):
+class Quantisation(Fields):
     """What `quantize=` asks for: the bits of a level, and the names of the weights that must stay as they are."""
 
     bits: int

@@ -102,7 +102,7 @@ def _dim_order(name: str, tracer: Tracer, tensor: Any, ambiguity_check: Any = Fa
     """The order changes where a size is 1, unless the tensor is laid out in rows. So other layouts need fixed sizes."""
     tensor = tracer.lift(tensor)
     if not ambiguity_check and layouts.is_dense(tracer, tensor.place):
-        rows = layouts.dense_strides(tracer, tensor.place.shape, range(tensor.dim()))
+        rows = tracer.dense_strides(tensor.place.shape, range(tensor.dim()))
         if tracer.convert(tensor.stride()) == rows:
             return tuple(range(tensor.dim()))
     sizes, strides = list(map(int, tensor.shape)), list(map(int, tensor.stride()))

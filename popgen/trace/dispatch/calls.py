@@ -19,6 +19,9 @@ from popgen.trace.places import Place, Step
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing, layouts
 
+PLAIN = frozenset({int, float, bool, complex, str, type(None)})
+_LISTS = (list, tuple)
+
 
 def lower(
     tracer: Tracer, operator: Operator, name: str, leading: list[Any], bound: Sequence[Any]
@@ -32,7 +35,7 @@ def lower(
         position = operator.positions[parameter]
         argument = bound[position]
         if length := operator.lengths[position]:
-            if isinstance(argument, int | torch.SymInt):
+            if isinstance(argument, (int, torch.SymInt)):
                 argument = [argument] * length
             elif argument is not None and len(argument) == 1:
                 argument = list(argument) * length
@@ -51,7 +54,7 @@ def lower(
             raise LoweringError(f"its spec failed with {type(error).__name__}: {error}") from error
         tracer.failure = InternalError.of(error)
         raise tracer.failure from error
-    return result, [(operator.positions[parameters[position][0]], value) for position, value in writes]
+    return result, writes and [(operator.positions[parameters[position][0]], value) for position, value in writes]
 
 
 def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
@@ -64,11 +67,12 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     result, writes = lower(tracer, operator, operator.name, [], bound)
     if draws := operator.is_random and operator.argument(bound, "train") is not False:
         result, writes = tracer.once((result, writes))
-    fixed = None if writes or operator.written or draws else tracer.recipes(bound)
+    sources = [tracer.place(x) for x in flattened(bound) if type(x) not in PLAIN and isinstance(x, torch.Tensor)]
+    is_unknown = writes or operator.written or draws or (sources and sources[0].recipe is None)
+    fixed = None if is_unknown else tracer.recipes(bound)
     recipe = None if fixed is None else Recipe(partial(_run, operator), fixed)
     if recipe and operator.name in FACTORISATIONS:
         recipe.variable = True  # Python must branch on the graph's vectors, even those of a constant.
-    sources = [tracer.place(x) for x in flattened(bound) if isinstance(x, torch.Tensor)]
     for position, value in writes:
         store(tracer, bound[position], tracer.fresh(value))
     if operator.is_view and len(sources) > 1:
@@ -104,7 +108,10 @@ def _steps(tracer: Tracer, operator: Operator, bound: list[Any], pieces: Sequenc
 
 
 def flattened(bound: Sequence[Any]) -> list[Any]:
-    return [item for argument in bound for item in (argument if type(argument) in (list, tuple) else (argument,))]
+    items: list[Any] = []
+    for argument in bound:
+        items += argument if type(argument) in _LISTS else (argument,)
+    return items
 
 
 def _frozen(tracer: Tracer, argument: Any) -> Any:

@@ -15,7 +15,9 @@ from popgen.pytorch import private, tensor_names
 from popgen.pytorch.dtypes import ir_type
 from popgen.pytorch.operators import aten, operator
 from popgen.pytorch.private import eagerly
-from popgen.trace.dispatch import attributes, control_flow, other_tensors
+from popgen.trace.dispatch import control_flow
+from popgen.trace.dispatch.attributes import HANDLERS
+from popgen.trace.dispatch.other_tensors import route_for
 from popgen.trace.errors import PinError
 from popgen.trace.flow import pieces
 from popgen.trace.sizes.numbers import SYMBOLIC
@@ -68,7 +70,7 @@ class FunctionMode(TorchFunctionMode):
 
     def _handle(self, func: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         tracer = self._tracer
-        if route := other_tensors.route_for(func, args, kwargs):
+        if route := route_for(func, args, kwargs):
             return route(tracer, func, args, kwargs, self)
         if func in _REDIRECTED and not private.is_transforming():
             return _REDIRECTED[func](tracer.lift(args[0]), *args[1:], **kwargs)
@@ -76,7 +78,7 @@ class FunctionMode(TorchFunctionMode):
             return _OF_STAND_IN[func](stand_in, *args[1:], **kwargs)
         if func in _OVERRIDDEN and isinstance(args[0], Traced):
             return _OF_STAND_IN[func](*args, **kwargs)
-        handler = None if tracer.active else attributes.HANDLERS.get(func)
+        handler = None if tracer.active else HANDLERS.get(func)
         if handler and (answer := handler(tracer, *args, **kwargs)) is not NotImplemented:
             return answer
         if func in _CUTTING and not private.is_transforming():
@@ -96,7 +98,7 @@ class FunctionMode(TorchFunctionMode):
         if func in _FROM_DATA or func is torch.Tensor.new_tensor:
             return _from_data(tracer, func, args, kwargs)
         # Under `vmap`, a custom `autograd.Function` is such an operator too, which PyTorch takes apart.
-        if isinstance(func, private.HigherOrderOperator) and func.name() != "custom_function_call":
+        if private.HigherOrderOperator in type(func).__mro__ and func.name() != "custom_function_call":
             with self:
                 return control_flow.call(tracer, func, args, kwargs)
         if tracer.abandoned:

@@ -33,9 +33,7 @@ _JUMPS = {
     for truth in (False, True)
     for prefix, suffix in (("POP_JUMP", ""), ("POP_JUMP_FORWARD", ""), ("JUMP", "_OR_POP"))
 }
-_JUMPS_ON_NONE = {
-    f"{prefix}_IF_{test}": test == "NONE" for prefix in ("POP_JUMP", "POP_JUMP_FORWARD") for test in ("NONE", "NOT_NONE")
-}
+_JUMPS_ON_NONE = {f"POP_JUMP{way}_IF_{no}NONE": not no for way in ("", "_FORWARD") for no in ("", "NOT_")}
 
 
 def moot_answer(frame: FrameType, is_bool: bool) -> bool | None:
@@ -135,7 +133,9 @@ class _Reader:
         callee = _Reader(code, function.__globals__, lambda: variables, self._depth + 1)
         end, stack = callee.follow(0, [])
         last = callee._steps[end]
-        return last.argval if last.opname == "RETURN_CONST" else stack[-1] if last.opname == "RETURN_VALUE" else _UNKNOWN
+        if last.opname == "RETURN_CONST":
+            return last.argval
+        return stack[-1] if last.opname == "RETURN_VALUE" else _UNKNOWN
 
 
 def _padding(step: dis.Instruction, usual_effect: int) -> list[Any]:

@@ -85,8 +85,13 @@ class Journal:
                 self._shared.add(id(value))
             if kind in _TABLES and not value:
                 self._empty.append(value)
-            else:
-                pending += [one for one in _follower(kind)(self, value) if type(one) not in _IGNORED]
+                continue
+            for held in _follower(kind)(self, value):
+                if type(held) in _TABLES and not held and pending is owned and id(held) not in seen:
+                    seen[id(held)] = held  # As above, but sooner: these are most of what a model holds.
+                    self._empty.append(held)
+                elif type(held) not in _IGNORED:
+                    pending.append(held)
 
     def watch_globals(self, namespace: dict[str, Any], code: CodeType) -> None:
         """What some code can reach through its globals, and through the modules and the classes that it names."""
@@ -146,7 +151,7 @@ class Journal:
             record.write(record.saved)
         return states
 
-    def own_changes(self, or_holding: Any) -> list[Record]:
+    def own_changes(self, or_holding: Any, among: list[Record]) -> list[Record]:
         """The changes to what the roots own, and those that have put some kinds of value into a shared object.
 
         A shared object, such as a log or a counter, may also change for reasons of its own, in another thread.
@@ -159,7 +164,7 @@ class Journal:
             state = record.read()
             return not is_shared or objects.holds([state, list(state) if type(state) is dict else ()], or_holding)
 
-        return list(filter(is_own, self.changes()))
+        return list(filter(is_own, among))
 
     def _record_parts(self, parts: accessors.Parts) -> Iterable[Any]:
         if parts:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from popgen.pytorch import hooks, sparse, torchscript
-from popgen.pytorch.quantised import wrapped_by
+from popgen.pytorch.hooks import wrapped_by
 from popgen.trace.model import objects
 from popgen.trace.model.records import content
 from popgen.trace.model.weights import is_storable
@@ -72,7 +72,7 @@ class Names:
                 self.of_module(value, path)
             path = self.paths[id(value)]
             state = vars(value)
-            parts = [(x, path) for name in _HOLDING if (table := state.get(name)) for x in table.values()]
+            parts = [(x, path) for table in filter(None, map(state.get, _HOLDING)) for x in table.values()]
             parts += [
                 (x, _joined(path, name)) for name, x in state.items() if name not in _OWN and type(x) not in _ATOMS
             ]

@@ -1,7 +1,5 @@
 """Reads, writes and copies what any Python object holds, without running code of its class."""
 
-from __future__ import annotations
-
 import copy
 import enum
 import functools

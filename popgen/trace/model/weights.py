@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy
@@ -14,10 +15,9 @@ from popgen.pytorch.dtypes import IR_TYPES
 from popgen.pytorch.private import eagerly
 from popgen.trace.constants import Recipe
 from popgen.trace.errors import Fix
-from popgen.trace.places import Place
+from popgen.trace.places import Place, order_of
 from popgen.trace.tensor import Traced
 from popgen.trace.tracer import Tracer
-from popgen.trace.views import layouts
 
 # An unnamed tensor up to this many elements is a constant of the builder, which specs can read and fold.
 _SMALL = 64
@@ -43,9 +43,14 @@ class Stored:
 
 
 def is_storable(tensor: torch.Tensor) -> bool:
-    plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
-    dense = tensor.layout == torch.strided and not tensor.is_nested
-    return plain and dense and tensor.dtype in IR_TYPES and not torch.nn.parameter.is_lazy(tensor)
+    is_dense = _is_plain(type(tensor)) and tensor.layout is torch.strided and not tensor.is_nested
+    return is_dense and tensor.dtype in IR_TYPES
+
+
+@lru_cache(maxsize=256)
+def _is_plain(kind: Any) -> bool:
+    is_lazy = issubclass(kind, torch.nn.parameter.UninitializedTensorMixin)
+    return kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__ and not is_lazy
 
 
 class Weights:
@@ -111,11 +116,10 @@ class Weights:
         key: tuple[Any, ...] = (address, tensor.dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg())
         # Autograd tells tensors apart by identity, even where they share memory.
         key += (id(tensor),) if self._tracer.differentiating and tensor.requires_grad else ()
-        if key not in self._found:
-            self._found[key] = self._store(tensor, name, self._tracer.main)
-        self._found[id(tensor)] = self._found[key]
+        stored = self._found.get(key) or self._store(tensor, name, self._tracer.main)
+        self._found[key] = self._found[id(tensor)] = stored
         self._alive.append((tensor, type(tensor)))
-        return self._found[key]
+        return stored
 
     def restore_classes(self) -> None:
         for tensor, kind in self._alive:
@@ -149,14 +153,14 @@ class Weights:
     def _store(self, tensor: torch.Tensor, name: str, scope: Any) -> Stored:
         tracer, dtype, shape = self._tracer, IR_TYPES[tensor.dtype], list(tensor.shape)
         named = bool(name)
-        is_small = tensor.numel() <= _SMALL and not tensor.requires_grad
-        if not named and is_small and not tensor.is_meta and tensor.dtype != torch.uint64:
+        is_small = not named and tensor.numel() <= _SMALL and not tensor.requires_grad
+        if is_small and not tensor.is_meta and tensor.dtype != torch.uint64:
             value = tracer.backend.constant(tensor.flatten().tolist(), dtype, shape)
         else:
             name = self.unique(name or "constant")
             value = tracer.backend.weight(name, dtype, shape)
         place = Place(value, scope)
-        place.order = None if tensor.storage_offset() else layouts.order_of(tensor)
+        place.order = None if tensor.storage_offset() else order_of(tensor)
         place.recipe = None if tensor.is_meta or id(tensor) in self.changing else Recipe(_on_cpu, [tensor])
         self.stored.append(stored := Stored(name, tensor, place, named))
         if tensor.requires_grad:
@@ -218,5 +222,4 @@ def memory_span(tensor: torch.Tensor) -> tuple[int, int, int]:
 
 def array_of(tensor: torch.Tensor) -> Any:
     """A tensor's memory as NumPy sees it, with bfloat16 as uint16."""
-    tensor = tensor.detach()
-    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    return (tensor.detach().view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)

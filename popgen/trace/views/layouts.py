@@ -57,26 +57,9 @@ class Layout(NamedTuple):
     owner: Place
 
 
-def dense_strides(tracer: Tracer, shape: Sequence[Any], order: Sequence[int]) -> list[Any]:
-    """`order` lists the axes from the outermost to the innermost."""
-    strides, stride = [0] * len(shape), 1
-    for axis in reversed(order):
-        strides[axis] = stride
-        stride = tracer.size("mul", stride, shape[axis])
-    return strides
-
-
 def _format_order(memory_format: Any, rank: int) -> tuple[int, ...]:
     rows = memory_format in (None, torch.contiguous_format, torch.preserve_format)
     return tuple(range(rank)) if rows else (0, *range(2, rank), 1)
-
-
-def order_of(tensor: torch.Tensor) -> tuple[int, ...] | None:
-    """The order of a real tensor, if it is dense."""
-    if tensor.is_contiguous():
-        return tuple(range(tensor.dim()))
-    order = tuple(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis]))
-    return order if tensor.permute(order).is_contiguous() else None
 
 
 def is_identity(view: Place) -> bool:
@@ -103,7 +86,7 @@ def is_dense(tracer: Tracer, place: Place, memory_format: Any = None) -> bool | 
     found = layout(tracer, place)
     if found is None:
         return None
-    wanted = dense_strides(tracer, place.shape, _format_order(memory_format, len(place.shape)))
+    wanted = tracer.dense_strides(place.shape, _format_order(memory_format, len(place.shape)))
     differing = [i for i, size in enumerate(place.shape) if size != 1 and found.strides[i] != wanted[i]]
     if not differing or 0 in place.shape:
         return True
@@ -116,7 +99,7 @@ def density(tracer: Tracer, place: Place, memory_format: Any = None) -> Any:
     needed_rank = {torch.channels_last: 4, torch.channels_last_3d: 5}.get(memory_format, rank)
     if found is None or needed_rank != rank:
         return None if needed_rank == rank else 0
-    wanted, dense = dense_strides(tracer, place.shape, _format_order(memory_format, rank)), 1
+    wanted, dense = tracer.dense_strides(place.shape, _format_order(memory_format, rank)), 1
     for length, stride, other in zip(place.shape, found.strides, wanted, strict=True):
         dense = size("min", dense, size("max", size("equal", length, 1), size("equal", stride, other)))
     for length in place.shape if memory_format in (None, torch.contiguous_format) else ():
@@ -195,7 +178,7 @@ def _derived(tracer: Tracer, place: Place) -> Layout | None:
     order = new_order(tracer, place)
     if order is None:
         return None
-    return Layout(dense_strides(tracer, place.shape, order), None if shared is None else 0, place)
+    return Layout(tracer.dense_strides(place.shape, order), None if shared is None else 0, place)
 
 
 def new_order(tracer: Tracer, place: Place) -> tuple[int, ...] | None:
