@@ -22,6 +22,7 @@ from popgen.exporting.verifying.eager import EagerError
 from popgen.exporting.verifying.precision import Judge
 from popgen.ir.sizes import evaluated
 from popgen.trace.model import structure
+from popgen.trace.request import Ranges
 
 
 class VerificationError(PopgenError):
@@ -38,7 +39,7 @@ class Verifier:
         drawn = random_values(exported.program)
         self._random = [value in drawn for value in exported.program.graph.outputs]
 
-    def verify(self, args: tuple[Any, ...] | None, kwargs: Mapping[str, Any] | None, declared: ranges.Ranges) -> float:
+    def verify(self, args: tuple[Any, ...] | None, kwargs: Mapping[str, Any] | None, declared: Ranges) -> float:
         """The largest difference."""
         is_given = args is not None or kwargs is not None
         return self._on_leaves(*self._call_of(args, kwargs)) if is_given else self._on_examples(declared)
@@ -52,7 +53,7 @@ class Verifier:
         call = tuple(args or ()), dict(kwargs or {})
         return self._runner.in_example_order(*call), self._runner.leaves(*call)
 
-    def _on_examples(self, declared: ranges.Ranges) -> float:
+    def _on_examples(self, declared: Ranges) -> float:
         """Verify on the example inputs, at other sizes, at sizes of 1, and on each side of each branch on a size."""
         request, examples = self._request, example_sizes(self._request)
         largest = self._on_leaves(request.tree, request.leaves)

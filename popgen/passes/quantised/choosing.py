@@ -89,7 +89,7 @@ def _reader(program: Program, value: Value, use: _Use, rounded: Rounded) -> Call
 def quantise_weights(program: Program, conversion: Conversion) -> None:
     """Nothing is computed until a weight is written."""
     assert conversion.quantisation
-    bits, kept = conversion.quantisation
+    bits, kept = conversion.quantisation.bits, conversion.quantisation.kept
     balance, block = Balance(program, remove_dead(program)), _block_size(conversion)
     weights: dict[Value | None, Weight] = {
         weight.value: weight for name, weight in program.weights.items() if name not in kept and _is_worth_it(weight)

@@ -24,7 +24,7 @@ from popgen.trace.patches import Flag
 _UNKNOWN, _NULL = object(), object()
 _DEEPEST = 4
 _PLAIN = frozenset({bool, int, float, str, NoneType, Flag})  # To test one runs none of the model's code.
-_PLAIN_READERS = (object.__getattribute__, ModuleType.__getattribute__)
+_PLAIN_READERS: tuple[Any, ...] = (object.__getattribute__, ModuleType.__getattribute__)
 # Looking at a frame's variables would change the dict that these have returned.
 _READ_VARIABLES = frozenset({"locals", "vars", "eval", "exec", "f_locals"})
 # For each conditional jump: the truth on which it jumps, and whether it then keeps the value.

@@ -49,7 +49,7 @@ def is_storable(tensor: torch.Tensor) -> bool:
 
 @lru_cache(maxsize=256)
 def _is_plain(kind: Any) -> bool:
-    is_lazy = issubclass(kind, torch.nn.parameter.UninitializedTensorMixin)
+    is_lazy = issubclass(kind, torch.nn.UninitializedParameter | torch.nn.UninitializedBuffer)
     return kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__ and not is_lazy
 
 
