@@ -57,16 +57,22 @@ def _builders(library: Library, templates: Templates) -> dict[str, str]:
     }
 
 
+def _table(library: Library, templates: Templates) -> str:
+    """Our template writes `lines`. A target's own may write `rows`, which have the same in parts."""
+    rows, lines = [], []
+    for one in sorted(library.lowerings, key=lambda one: one.name):
+        module, function = one.function.unit.replace("/", "."), one.function.name
+        rows.append((constant(one.name), constant(module), constant(function), one.parameters))
+        lines.append((constant(one.name), constant(" ".join([module, function, *map(":".join, one.parameters)]))))
+    return templates.render("python/table.py", rows=rows, lines=lines)
+
+
 def emit(library: Library, templates: Templates) -> dict[str, str]:
     """The files of `python/`, by their paths in it."""
     files = {}
     for unit, functions in library.units.items():
         files[f"{unit}.py"] = library.recall(partial(_unit, library, templates, unit), functions, "python", unit)
-    rows = [
-        (constant(one.name), constant(one.function.unit.replace("/", ".")), constant(one.function.name), one.parameters)
-        for one in sorted(library.lowerings, key=lambda one: one.name)
-    ]
-    files["table.py"] = templates.render("python/table.py", rows=rows)
+    files["table.py"] = _table(library, templates)
     for table in dict.fromkeys(one.table for one in library.tabled):
         rules = [one for one in library.tabled if one.table == table]
         files[f"{table}.py"] = templates.render("python/tabled.py", table=table, rules=rules)

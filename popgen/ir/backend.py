@@ -171,7 +171,7 @@ class _Table(Mapping[str, Lowering]):
         if name not in self._made:
             row = self._rows[package := self._packages[name]][name]
             # A target's own template may give the three parts as a tuple.
-            module, function, parameters = _parts(*row.split()) if isinstance(row, str) else row
+            module, function, parameters = _parsed_row(*row.split()) if isinstance(row, str) else row
             self._made[name] = Lowering(f"{package}.{module}", function, parameters)
         return self._made[name]
 
@@ -188,7 +188,7 @@ class _Table(Mapping[str, Lowering]):
         return len(self._packages)
 
 
-def _parts(module: str, function: str, *parameters: str) -> tuple[str, str, Any]:
+def _parsed_row(module: str, function: str, *parameters: str) -> tuple[str, str, Any]:
     return module, function, tuple(tuple(parameter.split(":")) for parameter in parameters)
 
 

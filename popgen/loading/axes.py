@@ -24,7 +24,7 @@ def apply(source: Source, static: bool, wishes: Sequence[str]) -> None:
         _make_static(source)
     if wishes:
         _make_dynamic(source, wishes)
-    if static and isinstance(source.model, torch.export.ExportedProgram):
+    if static and _is_program(source):
         if wishes:
             source.notes.append("with --dynamic, an ExportedProgram keeps all its dynamic sizes")
         else:
@@ -70,7 +70,7 @@ def _make_dynamic(source: Source, wishes: Sequence[str]) -> None:
 
 def _call(source: Source) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     call = source.model, source.args, source.options.get("kwargs") or {}
-    return programs.unpacked(*call) if isinstance(source.model, torch.export.ExportedProgram) else call
+    return programs.unpacked(*call) if _is_program(source) else call
 
 
 def _ranks(source: Source) -> dict[str, int]:
@@ -78,3 +78,7 @@ def _ranks(source: Source) -> dict[str, int]:
     arguments = Arguments(*_call(source))
     inputs, _ = inputs_of(arguments, options.names("input_names", source.options.get("input_names")), None, None)
     return {one.name: torch.as_tensor(arguments.leaves[one.leaf]).dim() for one in inputs}
+
+
+def _is_program(source: Source) -> bool:
+    return isinstance(source.model, torch.export.ExportedProgram)

@@ -132,7 +132,7 @@ class _Run:
     def __init__(self, tracer: Session, request: Request, names: Names, journal: Journal) -> None:
         self._tracer, self._request = tracer, request
         self._names, self._journal = names.copy(), journal
-        self._changes = cache(journal.changes)  # For when the model has ended.
+        self._changes = cache(journal.changes)  # Computed once, so call it only after the model has ended.
 
     def capture(self) -> Capture:
         tracer, request = self._tracer, self._request

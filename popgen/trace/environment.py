@@ -15,7 +15,6 @@ from torch.nn.modules.lazy import LazyModuleMixin
 
 from popgen._deferred import WhenCalled
 from popgen.pytorch import hooks, private
-from popgen.pytorch.hooks import is_wrapper
 from popgen.pytorch.operators import operator
 from popgen.trace import attention
 from popgen.trace.autograd import routes
@@ -41,7 +40,7 @@ class DispatchMode(private.TorchDispatchMode):  # type: ignore[misc]
         return False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if any(map(is_wrapper, types)):
+        if any(map(hooks.is_wrapper, types)):
             return NotImplemented  # It makes the call again, on the tensors that it holds.
         called = operator(func)
         return self._tracer.call(called, called.bind(args, kwargs))

@@ -1,4 +1,7 @@
-"""Changes to objects that all threads share. Each lasts until the last export that holds it lets go."""
+"""Changes to objects that all threads share. Each lasts until the last export that holds it lets go.
+
+What a patch puts in place must act as before for the threads that do not trace, as a `Flag` does.
+"""
 
 from __future__ import annotations
 

@@ -132,7 +132,7 @@ class Trail(list[Entry]):
 
 
 def order_of(tensor: torch.Tensor) -> tuple[int, ...] | None:
-    """The order of a real tensor, if it is dense."""
+    """The `order` of a real tensor's place: its axes from the outermost in memory to the innermost, if it is dense."""
     if tensor.is_contiguous():
         return tuple(range(tensor.dim()))
     order = tuple(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis]))

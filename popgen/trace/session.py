@@ -22,7 +22,7 @@ from popgen.trace.autograd.state import Autograd, Needs
 from popgen.trace.constants import Recipe
 from popgen.trace.dispatch import autograd, calls, decompositions, functions, mutation, pins, preconditions
 from popgen.trace.dispatch.calls import PLAIN
-from popgen.trace.dispatch.intrinsics import HANDLERS
+from popgen.trace.dispatch.intrinsics import HANDLERS as INTRINSICS
 from popgen.trace.dispatch.named import operators
 from popgen.trace.dispatch.quantised import observers
 from popgen.trace.dispatch.sparse import routes as sparse
@@ -40,7 +40,7 @@ from popgen.trace.sizes.numbers import SYMBOLIC, number
 from popgen.trace.sizes.symbols import Integer
 from popgen.trace.tensor import Traced, place_of, stand_for, tracer_of
 from popgen.trace.tracer import Tracer
-from popgen.trace.views.aliasing import read, settle
+from popgen.trace.views import aliasing
 
 _NAMED = "onnx_symbolic::_symbolic onnx_symbolic::_symbolic_multi_out onnx::RotaryEmbedding onnx::Attention"
 _WITHOUT_SPECS = {
@@ -116,17 +116,17 @@ class Session(Tracer):
         return arrays.apply(ufunc, method, inputs, options)
 
     def read(self, tensor: torch.Tensor) -> Value:
-        return read(self, self.place(tensor))
+        return aliasing.read(self, self.place(tensor))
 
     def settle(self) -> None:
         for memory in list(self.unsettled):
-            settle(self, memory)
+            aliasing.settle(self, memory)
 
     def convert(self, argument: Any) -> Any:
         if type(argument) in PLAIN:
             return argument
         if isinstance(argument, torch.Tensor):
-            return read(self, self.place(argument))
+            return aliasing.read(self, self.place(argument))
         if isinstance(argument, (list, tuple)):
             return [item if type(item) is int else self.convert(item) for item in argument]
         if isinstance(argument, SYMBOLIC):
@@ -203,8 +203,8 @@ class Session(Tracer):
     def _route(self, operator: Operator, bound: list[Any]) -> Any:
         self.autograd.has_enabled_grad |= torch.is_grad_enabled()
         try:
-            if operator.family in HANDLERS:
-                result = HANDLERS[operator.family](self, operator, bound)
+            if operator.family in INTRINSICS:
+                result = INTRINSICS[operator.family](self, operator, bound)
                 if result is not NotImplemented:
                     return result
             if operator.family in _WITHOUT_SPECS and operator.name not in self.backend.lowerings:

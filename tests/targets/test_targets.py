@@ -87,6 +87,13 @@ def test_a_target_s_template_replaces_ours(team, tmp_path):
     assert (tmp_path / "out/python/table.py").read_text().endswith("COUNT = 1\n")
 
 
+def test_a_target_s_table_may_have_the_rows_of_the_first_release(team):
+    row = "{{ name }}: ({{ module }}, {{ function }}, {{ parameters }}),"
+    table = f"LOWERINGS = {{\n{{% for name, module, function, parameters in rows %}}{row}{{% endfor %}}}}\n"
+    (team / "templates/python/table.py.jinja").write_text(table)
+    assert nodes(torch.relu, torch.zeros(2), target=team) == [("example.team", "FastRelu")]
+
+
 def test_a_broken_template_is_a_located_error(team, tmp_path):
     (team / "templates/python/table.py.jinja").write_text("\n{% if %}")
     with pytest.raises(popgen.PopgenError, match=r"table\.py\.jinja:2: error"):

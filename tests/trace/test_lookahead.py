@@ -5,7 +5,6 @@ import random
 import sys
 import types
 
-import pytest
 import torch
 from torch import nn
 
@@ -117,15 +116,15 @@ class Guarded(nn.Module):
 
     def forward(self, x, mask=None):
         print("run")
-        if x.shape[0] == 1 and not torch.compiler.is_compiling():
+        is_single, is_long = x.shape[0] == 1, x.shape[0] > 2
+        if is_single and not torch.compiler.is_compiling():
             x = x + 0
         causal = x.shape[0] > 1 and mask is not None
-        if x.shape[0] > 2 and self.doubles:
+        if is_long and self.doubles:
             x = 2 * x
         return x + causal
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 13), reason="there a comparison asks for the truth itself")
 def test_moot_tests_take_one_trace_and_leave_no_branch(capsys):
     result = agrees(Guarded(), *rows(4), dynamic_shapes=ROWS)
     assert capsys.readouterr().out.count("run") == 2  # One is the eager run.

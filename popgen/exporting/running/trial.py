@@ -23,7 +23,9 @@ def try_example(exported: Exported) -> None:
     except InternalError:
         raise
     except PopgenError as error:
-        for guess, reason in exported.guesses if isinstance(error, FailedAssumption) else ():
+        # One condition may be a part of another, as `n >= 1` is of `n >= 16`.
+        guesses = sorted(exported.guesses, key=lambda one: -len(one[0].condition))
+        for guess, reason in guesses if isinstance(error, FailedAssumption) else ():
             if guess.condition in str(error):
                 problem = f"this branches on the values of a tensor, and the sides cannot be joined: {reason}."
                 raise TraceError(f"{located(guess.origin, problem, _ADVICE)}\n{Fix.BRANCH.link}") from None

@@ -10,7 +10,6 @@ import torch
 
 from popgen.errors import PopgenError
 from popgen.pytorch import hooks, torchscript
-from popgen.pytorch.hooks import wrapped_by
 from popgen.trace.model import structure
 from popgen.trace.model.journal import Journal, generators
 from popgen.trace.model.watcher import Watcher
@@ -43,7 +42,7 @@ class _Undo:
             if value not in self.scripts:
                 self.scripts[value] = torchscript.attributes(value)
                 self.journal.watch(*self.scripts[value].values())
-        elif held := wrapped_by(value):
+        elif held := hooks.wrapped_by(value):
             self.journal.watch(*held.values())
         elif value.layout == torch.strided and not value.is_meta and not torch.nn.parameter.is_lazy(value):
             may_change = id(value) in self._changing or not isinstance(value, torch.nn.Parameter)

@@ -16,7 +16,7 @@ from popgen.pytorch.dtypes import ir_type
 from popgen.pytorch.operators import aten, operator
 from popgen.pytorch.private import eagerly
 from popgen.trace.dispatch import control_flow
-from popgen.trace.dispatch.attributes import HANDLERS
+from popgen.trace.dispatch.attributes import HANDLERS as ATTRIBUTES
 from popgen.trace.dispatch.other_tensors import route_for
 from popgen.trace.errors import PinError
 from popgen.trace.flow import pieces
@@ -78,7 +78,7 @@ class FunctionMode(TorchFunctionMode):
             return _OF_STAND_IN[func](stand_in, *args[1:], **kwargs)
         if func in _OVERRIDDEN and isinstance(args[0], Traced):
             return _OF_STAND_IN[func](*args, **kwargs)
-        handler = None if tracer.active else HANDLERS.get(func)
+        handler = None if tracer.active else ATTRIBUTES.get(func)
         if handler and (answer := handler(tracer, *args, **kwargs)) is not NotImplemented:
             return answer
         if func in _CUTTING and not private.is_transforming():

@@ -2,7 +2,8 @@
 
 Such a test needs no branch, and so no rewriting and no second trace. From the jump that asks, both ways are followed
 through the instructions that only read. The test is moot if they end at the same instruction with the same values.
-Nothing is run, and an instruction that is not listed here ends the way, so a new release of Python only costs time.
+None of the model's code is run. An instruction that is not listed here ends the way, so a new release of Python only
+costs time.
 """
 
 from __future__ import annotations
@@ -45,6 +46,7 @@ def moot_answer(frame: FrameType, is_bool: bool) -> bool | None:
     if not jump or not code.co_flags & inspect.CO_OPTIMIZED or not _READ_VARIABLES.isdisjoint(code.co_names):
         return None
     jumps_on, keeps = jump
+    # From Python 3.12 on, `and` and `or` keep the value by testing a copy of it.
     if (steps[start - 1].opname, steps[start - 1].arg) == ("COPY", 1) and not steps[start].is_jump_target:
         start, keeps = start - 1, True
     # Where `and` or `or` gives the value itself, it must be the `bool` that a comparison has just made.

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from popgen.pytorch import hooks, sparse, torchscript
-from popgen.pytorch.hooks import wrapped_by
 from popgen.trace.model import objects
 from popgen.trace.model.records import content
 from popgen.trace.model.weights import is_storable
@@ -64,9 +63,8 @@ class Names:
             if is_storable(value):
                 self.tensors.append((value, path, False))
             else:
-                parts = [
-                    (part, _joined(path, name)) for name, part in (wrapped_by(value) or sparse.parts_of(value)).items()
-                ]
+                inner = hooks.wrapped_by(value) or sparse.parts_of(value)
+                parts = [(part, _joined(path, name)) for name, part in inner.items()]
         elif issubclass(kind, torch.nn.Module):
             if id(value) not in self.paths:
                 self.of_module(value, path)
