@@ -5,6 +5,7 @@ from popgen.api import Size, Tensor, Truth, require
 from popgen.helpers import identical, possibly, provably, refuse
 
 check, holds_for_example, fails_for_example = Helper("check"), Helper("holds_for_example"), Helper("fails_for_example")
+is_in_subgraph = Helper("is_in_subgraph")
 broadcast = Helper("broadcast")
 
 
@@ -84,7 +85,8 @@ def guard(condition: Truth, message: str) -> bool:
 
 @primitive
 def assume(condition: Truth, message: str) -> None:
-    require(not fails_for_example(condition), message)
+    """The example does not count in a subgraph, which it may not reach."""
+    require(not fails_for_example(condition) or (is_in_subgraph() and possibly(condition)), message)
     check(condition, message)
 
 

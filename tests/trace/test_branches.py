@@ -409,3 +409,30 @@ def test_a_write_in_a_branch_never_loses_the_gradient_of_a_detached_view():
 
     with pytest.raises(popgen.PopgenError, match="detached view"):
         popgen.export(model, (torch.ones(3, 3),), grad="x")
+
+
+def into_one_row(x):
+    row = torch.zeros(1, 3)
+    if len(x) == 1:
+        row[:] = x
+    return row
+
+
+def shortened(x):
+    while len(x) > 6:
+        x = x.unfold(0, 6, 1).mean(-1)
+    return x
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x: x.unfold(0, 7, 1).sum(-1) if len(x) >= 7 else x,
+        lambda x: x.narrow(0, 2, 6) if len(x) >= 8 else x,
+        lambda x: nn.functional.glu(x, 0) if len(x) % 2 == 0 else x,
+        into_one_row,
+        shortened,
+    ],
+)
+def test_code_that_the_example_does_not_reach_need_not_fit_its_sizes(model):
+    agrees(model, *(torch.randn(count, 3) for count in (5, 1, 2, 8, 13)), dynamic_shapes=ROWS)
