@@ -4,6 +4,7 @@ import itertools
 import random
 import sys
 import types
+import weakref
 
 import torch
 from torch import nn
@@ -143,10 +144,22 @@ def test_a_flag_that_a_loop_changes_is_read_anew():
         return 2 * x if x.shape[0] > 2 and state.is_late else x
 
     def model(x):
-        state = types.SimpleNamespace(is_late=False)
+        state = Holder()
+        state.is_late = False
         for _ in range(x.shape[0]):
             x = tested(x, state) + 1
             state.is_late = True
         return x
 
     agrees(model, *rows(4, 1, 2, 3), dynamic_shapes=ROWS)
+
+
+def test_looking_ahead_keeps_no_variable_alive():
+    def model(x, doubles=False):
+        reference = weakref.ref(held := Holder())
+        if x.shape[0] > 2 and doubles:
+            x = 2 * x
+        del held
+        return x + (reference() is None)
+
+    agrees(model, *rows(4, 1), dynamic_shapes=ROWS)

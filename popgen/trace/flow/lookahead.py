@@ -52,10 +52,18 @@ def moot_answer(frame: FrameType, is_bool: bool) -> bool | None:
     # Where `and` or `or` gives the value itself, it must be the `bool` that a comparison has just made.
     if keeps and not (is_bool and steps[start - 1].opname == "COMPARE_OP" and not steps[start].is_jump_target):
         return None
-    reader = _Reader(code, frame.f_globals, lambda: frame.f_locals, 0)
+    reader = _Reader(code, frame.f_globals, lambda: _variables(frame), 0)
     (end, values), (other_end, others) = reader.follow(start, [False]), reader.follow(start, [True])
     is_moot = end == other_end and len(values) == len(others) and all(map(is_, values, others))
     return not jumps_on if is_moot else None  # On the way that does not jump, no stand-in is left over.
+
+
+def _variables(frame: FrameType) -> dict[str, Any]:
+    """Before Python 3.13 the frame keeps the dict that it shows, which would keep alive what the model drops later."""
+    found = dict(shown := frame.f_locals)
+    if type(shown) is dict:
+        shown.clear()
+    return found
 
 
 @functools.lru_cache(maxsize=256)
