@@ -430,3 +430,9 @@ def test_a_test_for_none_settles_a_condition_on_a_size(mask):
         return x * is_causal + is_masked
 
     agrees(model, *inputs(4, 1), dynamic_shapes=ROWS)
+
+
+def test_a_function_without_source_is_called_through_its_namespace():
+    namespace = {}
+    exec("def scaled(x):\n    return x * len(x)", namespace)
+    agrees(lambda x: namespace["scaled"](x), torch.randn(4, 3), torch.randn(1, 3), dynamic_shapes=ROWS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import builtins
 import contextlib
 import dis
 import functools
@@ -52,6 +53,7 @@ _STORE_GLOBAL, _DELETE_GLOBAL, _STORE_ATTR = (dis.opmap[x] for x in ("STORE_GLOB
 _STORE_DEREF = dis.opmap["STORE_DEREF"]
 _REPLACEABLE = objects.ATOMS | {FunctionType}
 _TABLES = frozenset({OrderedDict, dict, set})
+_BUILTINS = vars(builtins)
 _Follow = Callable[["Journal", Any], Iterable[Any]]
 
 
@@ -210,8 +212,11 @@ def _instance(journal: Journal, value: Any) -> Iterator[Any]:
 
 
 def _dict(journal: Journal, table: dict[Any, Any]) -> Iterable[Any]:
-    """As `_instance`, for the commonest holder. An import is never undone: a second would make its classes anew."""
-    return () if table is sys.modules else (*journal._record(records.Mapping(table)), *table)
+    """As `_instance`, for the commonest holder. An import is never undone: a second would make its classes anew.
+
+    The builtins, to which every namespace leads, hold the stand-ins of functions without source.
+    """
+    return () if table is sys.modules or table is _BUILTINS else (*journal._record(records.Mapping(table)), *table)
 
 
 def _class(journal: Journal, kind: type) -> Iterator[Any]:
