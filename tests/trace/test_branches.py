@@ -436,3 +436,11 @@ def shortened(x):
 )
 def test_code_that_the_example_does_not_reach_need_not_fit_its_sizes(model):
     agrees(model, *(torch.randn(count, 3) for count in (5, 1, 2, 8, 13)), dynamic_shapes=ROWS)
+
+
+def test_a_statement_holds_a_branch_that_is_joined_later_and_then_another():
+    def model(x):
+        short, column = (None if len(x) > 3 else x), x[:, [0, 1][len(x) % 2 == 0]]
+        return (x if short is None else 2 * short).sum(1) + column
+
+    assert not agrees(model, *(torch.randn(count, 3) for count in (5, 1, 2, 4)), dynamic_shapes=ROWS).assumptions

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from types import CellType, FrameType
 from typing import Any, NoReturn
 
@@ -142,6 +143,8 @@ class Flow(Failures):
             is_back = where == [tracer.scope, len(tracer.scope.made)]
             if is_back and answer.fork.key == key and answer.fork.truth.size == truth.size:
                 self._answers.pop()
+                for region in takewhile(lambda region: answer not in region.answers, reversed(self._regions)):
+                    region.is_spent = True
                 if answer.is_checked and truth.size not in self.unknowable:
                     self._check(answer.truth, answer.why, answer.why)
                 else:
@@ -156,7 +159,7 @@ class Flow(Failures):
         self._limit_recursion(key)
         regions = [region for region in self._regions if region.scope is tracer.scope]
         is_late = False
-        while regions and (key, regions[-1].site) in plan.skipped:
+        while regions and (regions[-1].is_spent or (key, regions[-1].site) in plan.skipped):
             is_late = bool(regions.pop())
         if not regions:
             self._try_copies(key, truth)

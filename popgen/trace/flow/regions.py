@@ -20,13 +20,14 @@ WHOLE_MODEL = "the whole model"
 
 
 class Region:
-    __slots__ = ("answers", "frame", "is_open", "scope", "sides", "site", "start")
+    __slots__ = ("answers", "frame", "is_open", "is_spent", "scope", "sides", "site", "start")
 
     def __init__(self, site: Any, scope: Scope, frame: int) -> None:
         self.site, self.scope, self.is_open = site, scope, True
         self.frame = frame  # The `id` of the frame that runs it. The frame itself would keep its values alive.
         self.start: Start | None = None
         self.answers: tuple[Answer, ...] = ()  # Those of the sides that this run of it lies in.
+        self.is_spent = False  # It has taken an answer of a region around it, so it cannot run again without that one.
         self.sides = [0, 0]  # How many all its runs have had, and how many late ones.
 
 
