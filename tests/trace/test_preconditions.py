@@ -234,3 +234,17 @@ def test_result_that_depends_on_the_message_of_an_unpacking_is_refused():
 
     with pytest.raises(PopgenError, match="depends on the message"):
         popgen.export(model, (torch.ones(3, 3),), dynamic_shapes=ROWS)
+
+
+def test_an_earlier_error_of_another_class_passes_the_handler():
+    def model(x):
+        try:
+            return x.narrow(0, 2, 3)
+        except RuntimeError:
+            return -x
+
+    result = agrees(model, *rows(6, 3), dynamic_shapes=ROWS)
+    with pytest.raises(IndexError):
+        model(torch.ones(1, 3))
+    with pytest.raises(PopgenError, match="failed"):
+        result(torch.ones(1, 3))

@@ -60,12 +60,18 @@ def _dynamic_numbers(arguments: list[Any]) -> list[Any]:
 
 def _meet(tracer: Tracer, operator: Operator, demands: conditions.Demands) -> bool:
     """Branch on each condition, or check it. Returns whether that was possible."""
+    uncaught: list[tuple[Any, type[Exception]]] = []
     for condition, kind in demands:
         holds = tracer.once(condition)  # A lowering with a loop in it gives new values when it is traced again.
         if kind is conditions.UNSAFE:
             if not _check(tracer, operator, holds):
                 return False
-        elif tracer.flow.is_caught(kind) and not holds:
+        elif not tracer.flow.is_caught(kind):
+            uncaught.append((holds, kind))
+        elif not holds:
+            for earlier, other in uncaught:  # PyTorch tests these first, and their errors pass the handler.
+                if not (tracer.guards.expect(earlier.node, other) if is_dynamic(earlier) else earlier):
+                    raise messages.failure(tracer, other, operator.family)
             raise messages.failure(tracer, kind, operator.family)
     return True
 
