@@ -200,3 +200,28 @@ def test_step_of_a_slice_may_be_dynamic():
         return y, x[: -1 : len(x) // 4 + 1]
 
     agrees(model, *rows(7, 0, 1, 2, 12, 20), dynamic_shapes=ROWS)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x: x * (len(x) - 3) ** 0.5,
+        lambda x: x * (x.numel() - 9 + x.sigmoid().mean().item()) ** 0.5,
+        lambda x: x * (-2.0) ** (len(x) / 4),
+        lambda x: x * (len(x) - 6) ** 0.5 if len(x) != 4 else x,
+    ],
+)
+def test_a_run_fails_where_a_power_is_complex(model):
+    result = agrees(model, *rows(4, 8), dynamic_shapes=ROWS)
+    assert model(torch.ones(2, 3)).is_complex()
+    with pytest.raises(popgen.PopgenError, match="failed"):
+        result(torch.ones(2, 3))
+
+
+def test_powers_that_are_always_real_need_no_check():
+    def model(x):
+        n = len(x)
+        return x * n**-0.5 * (2 / n) ** 0.5 * 3 ** (1 / n) * (n - 3.5) ** n + numpy.isnan(numpy.power(n - 5, 0.5))
+
+    with numpy.errstate(invalid="ignore"):
+        assert not agrees(model, *rows(4, 1, 6), dynamic_shapes=ROWS).assumptions

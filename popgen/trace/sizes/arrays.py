@@ -54,9 +54,17 @@ def _rounded(name: str, function: Callable[[Any], Any], value: Any) -> Any:
     return number(Real(node.tracer, node.tracer.compute(name, node.value()), example))
 
 
+def _power(a: Any, b: Any) -> Any:
+    """NaN, where Python's is complex."""
+    like = (a if is_dynamic(a) else b).node
+    base, exponent = (x.node.sym_float() if is_dynamic(x) else like.wrap_float(float(x)) for x in (a, b))
+    return number(base.float_pow(exponent))
+
+
 _OF_FLOATS: dict[Any, Any] = {
     **{getattr(numpy, name): partial(_rounded, name, getattr(math, name)) for name in ("ceil", "floor", "trunc")},
     **{numpy.rint: partial(_rounded, "round", round), numpy.fabs: abs, numpy.isnan: lambda x: x != x},
+    numpy.power: _power,
     # The first NaN is the result.
     numpy.maximum: lambda a, b: torch.sym_max(a, b) if b == b else b,
     numpy.minimum: lambda a, b: torch.sym_min(a, b) if b == b else b,

@@ -79,12 +79,12 @@ class Guards:
             return False
         return any(frame.f_globals.get("__name__") == _ASKING for frame in itertools.islice(flow.frames(), 1))
 
-    def expect(self, truth: Truth, error: type[Exception] = RuntimeError) -> bool:
-        """The caller raises `error` unless `truth` holds. The graph then fails, or takes the model's handler."""
+    def expect(self, truth: Truth, error: type[Exception] | None = RuntimeError) -> bool:
+        """The caller raises `error`, or refuses, unless `truth` holds. The graph then fails, or takes the handler."""
         known = self.known(truth)
         if known is not None:
             return known
-        if self._tracer.flow.is_caught(error):
+        if error and self._tracer.flow.is_caught(error):
             return self.decide(truth)
         if truth.example == 0 and self._tracer.scope.is_reached:
             return False

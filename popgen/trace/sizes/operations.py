@@ -26,10 +26,21 @@ def in_range(result: Real, *operands: Real) -> Real:
     return result
 
 
-def _real_power(a: Real, b: Real) -> Real:
-    if (a.example or 0) < 0 and (b.example or 0) % 1:
+def _require_real(a: Real, b: Real) -> None:
+    """Python gives a complex number for a negative one to a fractional power, where a graph gives NaN."""
+    guards, zero = a.tracer.guards, a.wrap_float(0.0)
+    if (b.is_constant() and not b.constant % 1 > 0) or (a.is_constant() and not a.constant < 0):
+        return
+    is_complex = a.ratio[0].mul(a.ratio[1]).lt(a.wrap_int(0)) if a.ratio else a.lt(zero)
+    if not b.is_constant() and guards.known(is_complex) is not False:
+        is_complex = is_complex.sym_and(b.is_integer().sym_not() if b.ratio else b.mod(b.wrap_float(1.0)).gt(zero))
+    if not guards.expect(is_complex.sym_not(), None):
         problem = "a negative number to a fractional power is complex, and such a number must stay in a tensor."
         raise a.tracer.refuse(problem, "Compute it with a complex tensor.", Fix.VALUE)
+
+
+def _real_power(a: Real, b: Real) -> Real:
+    _require_real(a, b)
     zero, error = a.wrap_float(0.0), ZeroDivisionError("0 cannot be raised to a negative power")
     a.tracer.guards.demand(lambda: a.eq(zero).sym_and(b.lt(zero)).sym_not(), error)
     return in_range(a.float_pow(b), a, b)
