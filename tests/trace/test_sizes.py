@@ -225,3 +225,12 @@ def test_powers_that_are_always_real_need_no_check():
 
     with numpy.errstate(invalid="ignore"):
         assert not agrees(model, *rows(4, 1, 6), dynamic_shapes=ROWS).assumptions
+
+
+def test_min_and_max_keep_the_first_of_a_number_and_nan():
+    def model(x):
+        v = x.mean().log().item()
+        found = [max(0.0, v), max(v, 0.0), min(0.0, v), min(v, 0.0), max(math.nan, 1.0 * len(x))]
+        return torch.tensor([*found, float(numpy.maximum(math.nan, v))]).nan_to_num(7)
+
+    agrees(model, torch.full((4, 3), 2.0), -torch.ones(2, 3), dynamic_shapes=ROWS)

@@ -293,3 +293,13 @@ def test_errors_reach_python_as_runtime_errors(function):
             return -x.sum(0)
 
     agrees(model)
+
+
+def test_min_and_max_of_nan_are_the_interpreters():
+    @torch.jit.script
+    def model(x):
+        v = float(x.mean().log())
+        found = [max(0.0, v), max(v, 0.0), min(1, v), min(v, 1), max([0.0, v]), min([v, 0.0])]
+        return torch.tensor(found).nan_to_num(7.0)
+
+    agrees(model)

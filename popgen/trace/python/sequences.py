@@ -21,7 +21,7 @@ from popgen.trace.python import tables
 from popgen.trace.python.activation import Activation
 from popgen.trace.python.stand_ins import STAND_INS, own_method, stands_for
 from popgen.trace.python.truths import branch, negated, truth_of
-from popgen.trace.sizes.numbers import is_dynamic
+from popgen.trace.sizes.numbers import in_order, is_dynamic
 from popgen.trace.tracer import Tracer
 
 ACTS_FOR_THE_MODEL = CALLS_FOR_THE_MODEL = True
@@ -53,7 +53,7 @@ def _extreme(tracer: Tracer, original: Any, *args: Any, **kwargs: Any) -> Any:
     # Among an int and a float, the type of the result depends on which one wins.
     kinds = {bool if isinstance(item, bool) else item.__class__ for item in items}
     if not kwargs and any(map(is_dynamic, items)) and kinds in ({int}, {float}):
-        return functools.reduce(torch.sym_min if original is min else torch.sym_max, items)
+        return functools.reduce(functools.partial(in_order, torch.sym_min if original is min else torch.sym_max), items)
     return original(items, **kwargs)
 
 

@@ -19,7 +19,16 @@ import torch
 from popgen.ir.dtypes import DType
 from popgen.trace.errors import Fix
 from popgen.trace.locations import USER, owner
-from popgen.trace.sizes.numbers import DynamicBool, DynamicFloat, DynamicInt, is_dynamic, number, opposite, plain
+from popgen.trace.sizes.numbers import (
+    DynamicBool,
+    DynamicFloat,
+    DynamicInt,
+    in_order,
+    is_dynamic,
+    number,
+    opposite,
+    plain,
+)
 from popgen.trace.sizes.reals import Real
 
 ACTS_FOR_THE_MODEL = True
@@ -66,8 +75,8 @@ _OF_FLOATS: dict[Any, Any] = {
     **{numpy.rint: partial(_rounded, "round", round), numpy.fabs: abs, numpy.isnan: lambda x: x != x},
     numpy.power: _power,
     # The first NaN is the result.
-    numpy.maximum: lambda a, b: torch.sym_max(a, b) if b == b else b,
-    numpy.minimum: lambda a, b: torch.sym_min(a, b) if b == b else b,
+    numpy.maximum: lambda a, b: in_order(torch.sym_max, a, b) if b == b else b,
+    numpy.minimum: lambda a, b: in_order(torch.sym_min, a, b) if b == b else b,
 }
 # These give the same on objects as on numbers. Another may not, as `nan_to_num`, so it needs plain numbers.
 _TAKING_OBJECTS = frozenset(

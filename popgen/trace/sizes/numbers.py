@@ -92,6 +92,13 @@ def _binary(on_integers: str, on_reals: str | None, reflected: bool = False) -> 
     return method
 
 
+def in_order(pick: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    """`torch.sym_min` or `sym_max`, which would put a dynamic number first. The order decides about NaN."""
+    if is_dynamic(first) or not is_dynamic(second):
+        return pick(first, second)
+    return _binary(pick.__name__, pick.__name__, reflected=True)(second, first)
+
+
 def _unary(name: str) -> Callable[..., Any]:
     return lambda self, *arguments: number(getattr(operations.counted(self.node), name)(*arguments))
 

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from popgen.pytorch import torchscript
+from popgen.trace.sizes.numbers import in_order
 from popgen.trace.sizes.text import marked
 from popgen.trace.torchscript import fused
 
@@ -175,9 +176,10 @@ def extreme(pick: Callable[[Any, Any], Any], *operands: Any) -> Any:
     """Of two numbers, of the numbers in a list, or of two lists."""
     if len(operands) == 2 and isinstance(operands[0], list):
         return (min if pick is torch.sym_min else max)(operands)
-    found, *rest = operands if len(operands) == 2 else operands[0]
+    # Where one is NaN, the interpreter keeps the second of two numbers, but the first in a list.
+    found, *rest = operands[::-1] if len(operands) == 2 else operands[0]
     for number in rest:
-        found = pick(found, number)
+        found = in_order(pick, found, number)
     return found
 
 
