@@ -26,6 +26,15 @@ def written_array(n):
     return [sizes[0] / 2, sizes.sum() / 2]
 
 
+def scaled_array(n):
+    sizes, others = np.array([n, 4, 5]), np.array([n, 4])
+    sizes[0] = sizes[0] * 0.7
+    sizes[1:] = [n / 2, 2.5]
+    others.fill(n / 4)
+    others.put(1, n / 5)
+    return [*sizes, sizes[2] // 0, *others]
+
+
 NUMBERS = {
     "a function": lambda n: np.sqrt(n),
     "a reduction": lambda n: np.prod((n, 4)) / 3,
@@ -33,6 +42,7 @@ NUMBERS = {
     "a scalar on the right": lambda n: [n * np.float32(0.1), n / np.float32(3) + (n == np.int64(3))],
     "an array": lambda n: np.array([n, 4]) / 2,
     "an array of short floats": lambda n: np.arange(3, dtype=np.float32) * n,
+    "an array with a dtype": lambda n: [*np.array([n / 2, 4.5], np.int32), *np.asarray((n, 3), dtype=np.float32) / 7],
     "back to Python": lambda n: [np.sqrt(n).item(), float(np.sqrt(n)), math.sqrt(np.int64(2) * n)],
     "tolist": lambda n: (np.array([n, 4]) / 2).tolist(),
     "astype": lambda n: np.ceil(n / 2).astype(int),
@@ -44,12 +54,30 @@ NUMBERS = {
     "a list of dynamic length": lambda n: [np.float32(0.3) * i for i in range(n + 1)],
     "a loop": summed_roots,
     "writes": written_array,
+    "writes of floats into integers": scaled_array,
+    "skipping NaN": lambda n: [np.fmax(np.sqrt(n - 2), 1), np.fmin(1, np.sqrt(n - 2))],
 }
 
 
 @pytest.mark.parametrize("name", NUMBERS)
 def test_a_tensor_of_the_result_has_numpys_dtype(name):
     agrees(lambda x: torch.tensor(NUMBERS[name](len(x))), *rows(6, 0, 1, 3), dynamic_shapes=ROWS)
+
+
+@pytest.mark.parametrize(
+    "ordered",
+    [
+        lambda v: np.clip(v, 0, 1),
+        lambda v: np.max([0, v]),
+        lambda v: np.sort([v, 0])[0],
+        lambda v: np.array([1, v]).min(),
+        lambda v: np.array([1, v]).argmax(),
+    ],
+)
+def test_a_run_fails_that_would_order_nan(ordered):
+    result = agrees(lambda x: x * float(ordered(np.sqrt(len(x) - 2))), *rows(6, 2), dynamic_shapes=ROWS)
+    with pytest.raises(popgen.PopgenError, match="failed"):
+        result(*rows(1))
 
 
 def test_a_function_that_treats_objects_otherwise_is_refused():

@@ -77,6 +77,8 @@ _OF_FLOATS: dict[Any, Any] = {
     # The first NaN is the result.
     numpy.maximum: lambda a, b: in_order(torch.sym_max, a, b) if b == b else b,
     numpy.minimum: lambda a, b: in_order(torch.sym_min, a, b) if b == b else b,
+    numpy.fmax: lambda a, b: in_order(torch.sym_max, a, b) if a == a else b,
+    numpy.fmin: lambda a, b: in_order(torch.sym_min, a, b) if a == a else b,
 }
 # These give the same on objects as on numbers. Another may not, as `nan_to_num`, so it needs plain numbers.
 _TAKING_OBJECTS = frozenset(
@@ -87,6 +89,10 @@ _TAKING_OBJECTS = frozenset(
     stack sum transpose where
     """.split()  # noqa: SIM905
 )
+
+# But these order objects by comparing them, and so have no place for NaN.
+_ORDERING_METHODS = ("argmax", "argmin", "argpartition", "argsort", "clip", "partition", "searchsorted", "sort")
+_ORDERING = frozenset({*_ORDERING_METHODS, "amax", "amin", "max", "min", "ptp", "fmax", "fmin", "maximum", "minimum"})
 
 
 class Scalar:
@@ -173,6 +179,21 @@ class Array(numpy.ndarray[Any, Any]):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return apply(ufunc, method, inputs, options)
 
+    def _storable(self, values: Any) -> Any:
+        """An array of objects would take them as they are, where one of numbers casts them."""
+        values = call(numpy.array, values) if isinstance(values, list | tuple) else values
+        return _each(partial(cast, dtype=self.flat[0].dtype), values) if self.size else values
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        values = self._storable(values)
+        super().__setitem__(index, values if isinstance(self[index], numpy.ndarray) else values.item())
+
+    def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
+        super().put(indices, self._storable(values), mode)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
     def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
         return _typed(self, numpy.dtype(dtype))
 
@@ -183,7 +204,31 @@ class Array(numpy.ndarray[Any, Any]):
         return _each(python_number, self).tolist()
 
 
+def _ordering(name: str) -> Callable[..., Any]:
+    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+        _require_order((self, *args, *kwargs.values()))
+        return getattr(numpy.ndarray, name)(self, *args, **kwargs)
+
+    return method
+
+
+for _name in _ORDERING_METHODS:
+    setattr(Array, _name, _ordering(_name))
 _OBJECT = numpy.dtype(object)
+
+
+def _require_order(operands: Any) -> None:
+    """Have a run fail in which one of these numbers is NaN."""
+    for one in operands:
+        if isinstance(one, list | tuple | Array):
+            _require_order(one.flat if type(one) is Array else one)
+        elif isinstance(one, torch.SymFloat) and not _is_number(one.node):
+            problem = "this has NumPy order a dynamic number that is NaN."
+            raise one.node.tracer.refuse(problem, "Compute it with tensor operators.", Fix.VALUE)
+
+
+def _is_number(real: Real) -> bool:
+    return bool(real.ratio) or real.tracer.guards.expect(real.eq(real), None, "NumPy orders it, so it must not be NaN")
 
 
 def _as_array(value: Any) -> Any:
@@ -260,8 +305,14 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return cast(args[0], numpy.dtype(function))
     if function in (numpy.round, numpy.around) and len(args) == 1 and not kwargs and isinstance(args[0], float):
         return apply(numpy.rint, "__call__", args, {})
+    if function in (numpy.array, numpy.asarray) and args and isinstance(args[0], list | tuple):
+        dtypes = [*args[1:], *kwargs.values()] if kwargs.keys() <= {"dtype"} else []
+        if len(dtypes) == 1 and dtypes[0] is not None and numpy.dtype(dtypes[0]).kind in "iuf":
+            return _typed(numpy.array(args[0], object), numpy.dtype(dtypes[0]))
     if function not in _TAKING_OBJECTS or "out" in kwargs:
         return function(*_sample(args, plain), **{name: _sample(value, plain) for name, value in kwargs.items()})
+    if function.__name__ in _ORDERING:
+        _require_order((*args, *kwargs.values()))
     return _as_numpy_gives(function(*args, **kwargs), function, args, kwargs)
 
 
@@ -279,6 +330,8 @@ def apply(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, A
             out[...] = result
             return out
         return result
+    if ufunc.__name__ in _ORDERING:
+        _require_order(inputs)
     given = options | ({"out": tuple(map(_as_array, outs))} if outs else {})
     result = getattr(ufunc, method)(*map(_as_array, inputs), **given)
     return outs[0] if outs else _as_numpy_gives(result, getattr(ufunc, method), inputs, options)

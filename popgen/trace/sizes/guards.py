@@ -79,7 +79,7 @@ class Guards:
             return False
         return any(frame.f_globals.get("__name__") == _ASKING for frame in itertools.islice(flow.frames(), 1))
 
-    def expect(self, truth: Truth, error: type[Exception] | None = RuntimeError) -> bool:
+    def expect(self, truth: Truth, error: type[Exception] | None = RuntimeError, why: str = "") -> bool:
         """The caller raises `error`, or refuses, unless `truth` holds. The graph then fails, or takes the handler."""
         known = self.known(truth)
         if known is not None:
@@ -88,7 +88,7 @@ class Guards:
             return self.decide(truth)
         if truth.example == 0 and self._tracer.scope.is_reached:
             return False
-        self.check(truth)
+        self.check(truth, why)
         return True
 
     def demand(self, condition: Callable[[], Truth], error: Exception) -> None:

@@ -34,7 +34,7 @@ def _require_real(a: Real, b: Real) -> None:
     is_complex = a.ratio[0].mul(a.ratio[1]).lt(a.wrap_int(0)) if a.ratio else a.lt(zero)
     if not b.is_constant() and guards.known(is_complex) is not False:
         is_complex = is_complex.sym_and(b.is_integer().sym_not() if b.ratio else b.mod(b.wrap_float(1.0)).gt(zero))
-    if not guards.expect(is_complex.sym_not(), None):
+    if not guards.expect(is_complex.sym_not(), None, "else a power is complex"):
         problem = "a negative number to a fractional power is complex, and such a number must stay in a tensor."
         raise a.tracer.refuse(problem, "Compute it with a complex tensor.", Fix.VALUE)
 
