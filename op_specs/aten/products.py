@@ -7,6 +7,7 @@ from popgen.helpers import (
     broadcast_shapes,
     constant,
     dimension,
+    is_constant,
     is_number,
     loop,
     possibly,
@@ -50,6 +51,8 @@ def add_product(x: Tensor, product: Tensor, beta: Scalar, alpha: Scalar) -> Tens
     """`beta * x + alpha * product`. Where `beta` is 0, NaN and infinity in `x` are ignored."""
     if is_number(beta, 0):
         return scaled(product, alpha)
+    if not is_constant(beta):
+        x = op.where(constant(beta, x.dtype) == 0, 0, x)
     return scaled(x, beta) + scaled(product, alpha)
 
 

@@ -38,6 +38,13 @@ def test_a_zero_beta_ignores_nan():
     check(lambda c, a, b: torch.addmm(c, a, b, beta=0), torch.full((3,), nan), torch.randn(2, 4), torch.randn(4, 3))
 
 
+def test_addmm_ignores_nan_where_a_dynamic_beta_is_zero():
+    def model(a):
+        return torch.addmm(torch.full((3,), nan), a, torch.ones(4, 3), beta=len(a) - 3)
+
+    check(model, torch.randn(2, 4), others=[[torch.randn(3, 4)]], dynamic=[{0: "n"}])
+
+
 def test_linear_takes_a_vector_on_either_side():
     check(lambda x, w: (F.linear(x, w), F.linear(w, x), F.linear(x, x)), torch.randn(4), torch.randn(3, 4))
 
