@@ -80,6 +80,12 @@ def test_a_run_fails_that_would_order_nan(ordered):
         result(*rows(1))
 
 
+@pytest.mark.parametrize("ordered", [lambda v: np.max([v, math.nan]), lambda v: np.clip(v, np.array([math.nan]), 9)[0]])
+def test_a_fixed_nan_is_not_ordered_beside_a_dynamic_number(ordered):
+    with pytest.raises(popgen.PopgenError, match="is NaN"):
+        popgen.export(lambda x: x * float(ordered(len(x) / 2)), tuple(rows(6)), dynamic_shapes=ROWS)
+
+
 def test_a_function_that_treats_objects_otherwise_is_refused():
     with pytest.raises(popgen.PopgenError, match=r"test_numpy\.py"):
         popgen.export(lambda x: x * np.nan_to_num(np.sqrt(len(x) - 5.0)), tuple(rows(6)), dynamic_shapes=ROWS)

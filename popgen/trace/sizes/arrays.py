@@ -30,6 +30,7 @@ from popgen.trace.sizes.numbers import (
     plain,
 )
 from popgen.trace.sizes.reals import Real
+from popgen.trace.tracer import thread
 
 ACTS_FOR_THE_MODEL = True
 
@@ -220,15 +221,19 @@ _OBJECT = numpy.dtype(object)
 def _require_order(operands: Any) -> None:
     """Have a run fail in which one of these numbers is NaN."""
     for one in operands:
-        if isinstance(one, list | tuple | Array):
-            _require_order(one.flat if type(one) is Array else one)
-        elif isinstance(one, torch.SymFloat) and not _is_number(one.node):
-            problem = "this has NumPy order a dynamic number that is NaN."
-            raise one.node.tracer.refuse(problem, "Compute it with tensor operators.", Fix.VALUE)
+        if isinstance(one, list | tuple | numpy.ndarray):
+            _require_order(one.flat if isinstance(one, numpy.ndarray) else one)
+        elif not _is_number(one):
+            assert thread.tracer
+            problem = "this has NumPy order dynamic numbers, and one of the numbers is NaN."
+            raise thread.tracer.refuse(problem, "Compute it with tensor operators.", Fix.VALUE)
 
 
-def _is_number(real: Real) -> bool:
-    return bool(real.ratio) or real.tracer.guards.expect(real.eq(real), None, "NumPy orders it, so it must not be NaN")
+def _is_number(one: Any) -> bool:
+    if not isinstance(one, torch.SymFloat):
+        return not isinstance(one, float | numpy.floating) or not math.isnan(one)
+    real = one.node
+    return bool(real.ratio or real.tracer.guards.expect(real.eq(real), None, "NumPy orders it, so it must not be NaN"))
 
 
 def _as_array(value: Any) -> Any:
