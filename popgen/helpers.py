@@ -100,7 +100,7 @@ wide_type = _Helper("wide_type")
 # Conditions on sizes
 
 assume = _Helper("assume")
-"""`assume(truth, message)`: The graph checks `truth`. Outside branches and loops, the examples must meet it too."""
+"""`assume(truth, message)`: Each run must meet `truth`. So must the examples, where they reach this call."""
 guard = _Helper("guard")
 """`guard(truth, description)`: The value of `truth` for the examples. The graph checks that each run has the same."""
 identical = _Helper("identical")

@@ -165,6 +165,8 @@ NB_MODULE(popgen_native, module) {
                    [](Session& self, int origin) { self.ir.origin = origin; })
       .def_prop_rw("torch_release", [](Session& self) { return self.ir.torch_release.value(); },
                    [](Session& self, int release) { self.ir.torch_release = release; })
+      .def_prop_rw("is_reached", [](Session& self) { return self.ir.is_reached; },
+                   [](Session& self, bool is_reached) { self.ir.is_reached = is_reached; })
       .def("set_differentiating", [](Session& self, bool on) { self.ir.differentiating = on; })
       .def("text",
            [](Session& self, Any outputs) {

@@ -772,8 +772,9 @@ bool guard(Builder& ir, Truth condition, const std::string& message) {
   return false;
 }
 
+// The example counts only in code that it is known to reach.
 None assume(Builder& ir, Truth condition, const std::string& message) {
-  if (!(!(example_of(condition) == 0))) rt::refuse(message);
+  if (!(!(example_of(condition) == 0) || (!ir.is_reached && condition != 0))) rt::refuse(message);
   ir.check(condition, message);
   return {};
 }

@@ -696,8 +696,9 @@ def guard(ir: Builder, condition: Size, message: str) -> bool:
     return False
 
 
+# The example counts only in code that it is known to reach.
 def assume(ir: Builder, condition: Size, message: str) -> None:
-    if sym.example_of(condition) == 0:
+    if not ((not (sym.example_of(condition) == 0)) or ((not ir.is_reached) and (condition != 0))):
         raise LoweringError(message)
     ir.check(condition, message)
 

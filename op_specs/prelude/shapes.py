@@ -5,7 +5,7 @@ from popgen.api import Size, Tensor, Truth, require
 from popgen.helpers import identical, possibly, provably, refuse
 
 check, holds_for_example, fails_for_example = Helper("check"), Helper("holds_for_example"), Helper("fails_for_example")
-is_in_subgraph = Helper("is_in_subgraph")
+is_reached = Helper("is_reached")
 broadcast = Helper("broadcast")
 
 
@@ -85,8 +85,8 @@ def guard(condition: Truth, message: str) -> bool:
 
 @primitive
 def assume(condition: Truth, message: str) -> None:
-    """The example does not count in a subgraph, which it may not reach."""
-    require(not fails_for_example(condition) or (is_in_subgraph() and possibly(condition)), message)
+    """The example counts only in code that it is known to reach."""
+    require(not fails_for_example(condition) or (not is_reached() and possibly(condition)), message)
     check(condition, message)
 
 

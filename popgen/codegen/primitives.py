@@ -173,7 +173,7 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("check", "check", "truth, string -> none", BUILDS, "ir.check({0}, {1})"),
     ("holds_for_example", "holds_for_example", "truth -> bool", PURE, "sym.example_of({0}) == 1"),
     ("fails_for_example", "fails_for_example", "truth -> bool", PURE, "sym.example_of({0}) == 0"),
-    ("is_in_subgraph", "is_in_subgraph", " -> bool", ORDERED, "ir.depth > 0"),
+    ("is_reached", "is_reached", " -> bool", ORDERED, "ir.is_reached"),
     ("data_of", "data_of", "tensor -> scalar[]", PURE, "list({0}.data)"),
     ("known", "known", "scalar -> scalar", PURE, SPEC),
     ("converted", "converted", "scalar, dtype -> scalar", ORDERED, SPEC),

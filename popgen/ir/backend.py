@@ -130,6 +130,9 @@ class Backend:
         self._ir.origin = origin
         return self._ir.end_loop(count, list(going), list(first), list(last), list(stacked), joined)
 
+    def set_reached(self, is_reached: bool) -> None:
+        self._ir.is_reached = is_reached
+
     def set_torch_release(self, release: int) -> None:
         """The release of PyTorch whose gradients the lowerings give, as 214 for 2.14."""
         self._ir.torch_release = release

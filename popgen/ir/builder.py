@@ -46,6 +46,7 @@ class Builder:
         self.default_float = DType.float32
         self.torch_release = 213
         self.differentiating = False
+        self.is_reached = True  # Whether a run on the example inputs is known to get to what is being built.
         self.meta_kernel: MetaKernel | None = None
         self.writes: list[tuple[int, Value]] = []
         self._outer: list[Graph] = []

@@ -130,10 +130,12 @@ class Tracer(ABC):
         outer, length, unsettled = self.scope, len(self.trail), dict(self.unsettled)
         inner = self.scope = scope or outer.inner()
         inner.open = True
+        self.backend.set_reached(inner.is_reached)
         try:
             yield inner
         finally:
             self.scope, self.unsettled, inner.open = outer, unsettled, False
+            self.backend.set_reached(outer.is_reached)
             self.trail.rewind(length)
 
     def once(self, result: _T, form: Any = None) -> _T:

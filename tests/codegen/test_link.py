@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import itertools
 import random
 import re
 from collections import Counter, defaultdict
@@ -104,11 +105,13 @@ def test_no_generated_function_repeats_another_in_any_package():
     """Only a function that a table or a pass finds by its name must be in its own package or file."""
     root, by_code = GENERATED / "python", defaultdict(list)
     tables = " ".join(file.read_text() for name in ("table", "_target") for file in root.rglob(f"{name}.py"))
+    words = re.findall(r"\w+", tables)
+    listed = set(map(" ".join, itertools.pairwise(words)))
     for file in (file for file in root.glob("*/**/*.py") if file.stem != "op"):
         package = file.relative_to(root).parts[:2] if file.is_relative_to(root / "targets") else ()
         if package or file.parent.name not in ("passes", "reading", "runtime"):
             for function in (one for one in ast.parse(file.read_text()).body if isinstance(one, ast.FunctionDef)):
-                is_listed = f'{file.stem}", "{function.name}"' in tables
+                is_listed = f"{file.stem} {function.name}" in listed
                 by_code[code_of(function)].append((package if is_listed else None, f"{file}: {function.name}"))
     assert len(by_code) > 1500
     for copies in by_code.values():

@@ -444,3 +444,10 @@ def test_a_statement_holds_a_branch_that_is_joined_later_and_then_another():
         return (x if short is None else 2 * short).sum(1) + column
 
     assert not agrees(model, *(torch.randn(count, 3) for count in (5, 1, 2, 4)), dynamic_shapes=ROWS).assumptions
+
+
+def test_the_side_that_the_example_takes_must_fit_its_sizes():
+    with pytest.raises(popgen.PopgenError, match="unfold"):
+        popgen.export(
+            lambda x: x.unfold(0, 7, 1) if len(x) > 2 else x[..., None], (torch.ones(5),), dynamic_shapes=ROWS
+        )

@@ -114,6 +114,7 @@ class Builder {
   // A number of the caller's choice, which each new node records.
   int origin = -1;
   DType default_float = DType::float32;
+  bool is_reached = true;  // Whether a run on the example inputs is known to get to what is being built.
   Int torch_release = 213;  // As 100 * major + minor. Some gradients differ between releases.
   bool differentiating = false;
   const MetaKernel* meta_kernel = nullptr;

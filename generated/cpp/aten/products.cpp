@@ -8,6 +8,7 @@ namespace popgen::op {
 Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
 Value conj(Builder&, Scalar);
+Value equal(Builder&, Scalar, Scalar);
 Value gather(Builder&, Scalar, Scalar, Int);
 Value gemm(Builder&, Scalar, Scalar, std::optional<Scalar>, double, double, bool, bool);
 Value matmul(Builder&, Scalar, Scalar);
@@ -128,9 +129,14 @@ Value scaled(Builder& ir, Value x, Scalar factor) {
 // `beta * x + alpha * product`. Where `beta` is 0, NaN and infinity in `x` are ignored.
 Value add_product(Builder& ir, Value x, Value product, Scalar beta, Scalar alpha) {
   if (rt::is_number(beta, 0.0)) return scaled(ir, product, alpha);
-  const Value scaled1 = scaled(ir, x, beta);
-  const Value scaled2 = scaled(ir, product, alpha);
-  return op::add(ir, scaled1, scaled2);
+  if (!rt::is_constant(beta)) {
+    const Value tensor1 = ir.tensor(beta, x.dtype());
+    const Value equal2 = op::equal(ir, tensor1, 0);
+    x = op::where(ir, equal2, 0, x);
+  }
+  const Value scaled3 = scaled(ir, x, beta);
+  const Value scaled4 = scaled(ir, product, alpha);
+  return op::add(ir, scaled3, scaled4);
 }
 
 // aten::addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor

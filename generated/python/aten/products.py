@@ -104,9 +104,13 @@ def scaled(ir: Builder, x: Value, factor: Scalar) -> Value:
 def add_product(ir: Builder, x: Value, product: Value, beta: Scalar, alpha: Scalar) -> Value:
     if prelude.is_number(beta, 0.0):
         return scaled(ir, product, alpha)
-    scaled1 = scaled(ir, x, beta)
-    scaled2 = scaled(ir, product, alpha)
-    return op.add(ir, scaled1, scaled2)
+    if not prelude.is_constant(beta):
+        tensor1 = ir.tensor(beta, x.dtype)
+        equal2 = op.equal(ir, tensor1, 0)
+        x = op.where(ir, equal2, 0, x)
+    scaled3 = scaled(ir, x, beta)
+    scaled4 = scaled(ir, product, alpha)
+    return op.add(ir, scaled3, scaled4)
 
 
 # aten::addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor

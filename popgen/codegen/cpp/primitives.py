@@ -60,7 +60,7 @@ _CALLS = {
     "category": "Int(static_cast<int>(category({0})))",
     "holds_for_example": "(example_of({0}) == 1)",
     "fails_for_example": "(example_of({0}) == 0)",
-    "is_in_subgraph": "(ir.depth() > 0)",
+    "is_reached": "ir.is_reached",
     "data_of": "List<Scalar>(*Value({0})->data)",
     "has_elements": "Value({0})->data.has_value()",
     "is_weak": "Value({0})->weak",
