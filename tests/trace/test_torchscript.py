@@ -303,3 +303,15 @@ def test_min_and_max_of_nan_are_the_interpreters():
         return torch.tensor(found).nan_to_num(7.0)
 
     agrees(model)
+
+
+def nested_loops(depth):
+    lines = ["def f(x):", *(f"for i{level} in range(1):" for level in range(depth)), "x = x + 1"]
+    text = "".join(f"{'    ' * level}{line}\n" for level, line in enumerate(lines))
+    return torch.jit.CompilationUnit(text + "    return x\n").f
+
+
+def test_loops_nest_as_deeply_as_python_allows():
+    agrees(nested_loops(19))
+    with pytest.raises(popgen.PopgenError, match="nested more deeply than Python allows"):
+        popgen.export(nested_loops(45), (torch.ones(2),))

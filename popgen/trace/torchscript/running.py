@@ -25,6 +25,8 @@ from popgen.trace.tracer import Tracer
 
 ACTS_FOR_THE_MODEL = True
 
+# Python compiles any blocks that nest no deeper than this.
+_SAFE_DEPTH = 20
 # A line of a scripted function, or a frame of the stack that `torch.jit.trace` saw.
 _LOCATION = r'(?m)^  File "(.+)", line (\d+)|^(.+)\((\d+)\): [\w<>]+$'
 _NUMBERS = {"IntType": (int, torch.SymInt), "FloatType": (float, torch.SymFloat), "BoolType": (bool, torch.SymBool)}
@@ -139,8 +141,8 @@ class Scripts:
         namespace |= {"call_method": self._call_method, "call_python": self._call_python}
         try:
             exec(compile(text, file, "exec"), namespace)
-        except (SyntaxError, RecursionError, MemoryError) as error:
-            if "too many" not in str(error) and isinstance(error, SyntaxError):
+        except (SyntaxError, RecursionError, MemoryError):
+            if translation.deepest <= _SAFE_DEPTH:
                 raise
             self._refuse("branches and loops that are nested more deeply than Python allows")
         return namespace["function"]

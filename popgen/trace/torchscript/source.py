@@ -29,7 +29,7 @@ _ON_SIZES |= {"floor_divide": "{0} // {1}", "remainder": "{0} % {1}", "neg": "-{
 class Translation:
     """`lines` define `function`. Each has the node in `nodes` that it comes from, and reads the globals in `table`.
 
-    `constants` are the tensors that the graph holds, with their names in it.
+    `constants` are the tensors that the graph holds, with their names in it. Blocks nest to the depth `deepest`.
     """
 
     def __init__(self, graph: Any, is_method: bool) -> None:
@@ -41,7 +41,7 @@ class Translation:
         self._names: dict[int, str] = {}
         self._sizes: dict[int, str] = {}
         self._node: Any = None
-        self._depth = self._count = 0
+        self.deepest = self._depth = self._count = 0
         inputs = list(graph.inputs())
         if is_method:
             self._names[inputs.pop(0).unique()] = "self"
@@ -60,6 +60,7 @@ class Translation:
         self._write(header)
         node, length = self._node, len(self.lines)
         self._depth += 1
+        self.deepest = max(self.deepest, self._depth)
         yield
         if len(self.lines) == length:
             self._write("pass")
