@@ -16,13 +16,18 @@ import popgen
 WIDTH = 64
 
 
-class Plain(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.norm, self.up, self.down = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(4 * WIDTH, WIDTH)
+def feed_forward():
+    return nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 4 * WIDTH), nn.ReLU(), nn.Linear(4 * WIDTH, WIDTH))
 
-    def update(self, x):
-        return self.down(self.up(self.norm(x)).relu())
+
+def transformer():
+    return nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, batch_first=True)
+
+
+class Plain(nn.Module):
+    def __init__(self, update):
+        super().__init__()
+        self.update = update
 
     def forward(self, x):
         return x + self.update(x)
@@ -50,9 +55,9 @@ class AtTheEnd(Plain):
         return x + update if x.shape[0] > 2 else x - update
 
 
-def seconds(layer, count, repeats):
-    model = nn.Sequential(*(layer() for _ in range(count))).eval()
-    export = partial(popgen.export, model, (torch.randn(4, WIDTH),), dynamic_shapes=({0: "batch"},))
+def seconds(layer, block, count, repeats):
+    model = nn.Sequential(*(layer(block()) for _ in range(count))).eval()
+    export = partial(popgen.export, model, (torch.randn(4, 8, WIDTH),), dynamic_shapes=({0: "batch"},))
     return min(timeit.repeat(export, timer=time.process_time, number=1, repeat=repeats))
 
 
@@ -62,11 +67,12 @@ def main():
     parser.add_argument("--repeats", type=int, default=5, help="the shortest of these exports counts")
     options = parser.parse_args()
 
-    plain = seconds(Plain, options.layers, options.repeats)
-    print(f"{options.layers} layers without a branch: {1000 * plain:.0f} ms")
-    for layer, subject in ((OnValues, "values"), (OnSizes, "a size"), (AtTheEnd, "a size, at the end")):
-        taken = seconds(layer, options.layers, options.repeats)
-        print(f"with a branch on {subject}: {1000 * taken:.0f} ms, {taken / plain:.1f} times as long")
+    for block in (feed_forward, transformer):
+        plain = seconds(Plain, block, options.layers, options.repeats)
+        print(f"{options.layers} {block.__name__} layers without a branch: {1000 * plain:.0f} ms")
+        for layer, subject in ((OnValues, "values"), (OnSizes, "a size"), (AtTheEnd, "a size, at the end")):
+            taken = seconds(layer, block, options.layers, options.repeats)
+            print(f"  with a branch on {subject}: {1000 * taken:.0f} ms, {taken / plain:.1f} times as long")
 
 
 if __name__ == "__main__":
