@@ -201,7 +201,7 @@ def _instance(journal: Journal, value: Any) -> Iterator[Any]:
     for record in records.kinds_for(kind):
         yield from journal._record(record(value))
     if issubclass(kind, dict):
-        yield from dict.keys(value)
+        yield from objects.members(dict, value)
         yield from [value.default_factory] if kind is defaultdict else ()
     elif issubclass(kind, tuple | frozenset):
         yield from (tuple if issubclass(kind, tuple) else frozenset).__iter__(value)

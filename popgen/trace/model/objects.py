@@ -4,6 +4,7 @@ import copy
 import enum
 import functools
 import io
+import itertools
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from types import (
@@ -89,6 +90,11 @@ def base_of(value: Any) -> Any:
     return next(base for base in _BASES if issubclass(type(value), base))
 
 
+def members(base: Any, container: Any) -> list[Any]:
+    """What a built-in class iterates over. No Python runs between its steps, so no other thread can change it."""
+    return list(itertools.chain.from_iterable(map(base.__iter__, (container,))))
+
+
 def items_of(mapping: Any) -> dict[Any, Any]:
     return mapping.copy() if type(mapping) is dict else dict(base_of(mapping).items(mapping))
 
@@ -103,7 +109,7 @@ def contents(value: Any) -> Contents:
     elif kind is MappingProxyType:
         items = dict(value)
     elif issubclass(kind, tuple | list | deque):
-        items = dict(enumerate((tuple if issubclass(kind, tuple) else base_of(value)).__iter__(value)))
+        items = dict(enumerate(members(tuple if issubclass(kind, tuple) else base_of(value), value)))
     return {Key(name, True): item for name, item in items.items()} | {
         Key(name, False): item for name, item in attributes(value).items()
     }

@@ -67,7 +67,7 @@ class Sequence(Record):
     __slots__ = ()
 
     def read(self) -> Any:
-        return list(objects.base_of(self.holder).__iter__(self.holder))
+        return objects.members(objects.base_of(self.holder), self.holder)
 
     def write(self, state: Any) -> None:
         base = deque if isinstance(self.holder, deque) else list
@@ -79,7 +79,7 @@ class Members(Record):
     __slots__ = ()
 
     def read(self) -> Any:
-        return tuple(set.__iter__(self.holder))
+        return tuple(objects.members(set, self.holder))
 
     def write(self, state: Any) -> None:
         set.clear(self.holder)
