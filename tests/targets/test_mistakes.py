@@ -134,3 +134,27 @@ def test_a_rule_that_legal_nodes_pass_by_gets_a_warning(tmp_path, rule, message)
 def test_a_rule_that_its_own_target_never_applies_gets_a_warning(tmp_path, rule, message):
     with pytest.warns(UserWarning, match=message):
         popgen.export(torch.exp, (X,), target=target(tmp_path / "t", f"rewrite({rule})(lambda x: x)"))
+
+
+def giving(folder, array):
+    back = f"def write(graph, path): path.touch()\ndef load(path, graph): return lambda arrays: [{array}]"
+    return target(folder, back=back)
+
+
+@pytest.mark.parametrize(("dtype", "spelling"), [(torch.float32, ">f4"), (torch.uint64, "ulonglong")])
+def test_a_runner_may_spell_a_dtype_in_any_way(tmp_path, dtype, spelling):
+    x = torch.tensor([1, 2, 300]).to(dtype)
+    got = popgen.export(torch.clone, (x,), target=giving(tmp_path / "t", f"arrays[0].astype({spelling!r})"))(x)
+    assert (got.dtype, got.tolist()) == (dtype, [1, 2, 300])
+
+
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_onnx_runtime_gives_uint64(shape):
+    x = torch.full(shape, 7)
+    got = popgen.export(lambda x: x.to(torch.uint64), (x,), verify=True)(x)
+    assert (got.dtype, got.tolist()) == (torch.uint64, x.tolist())
+
+
+def test_a_runner_must_give_dtypes_of_the_ir(tmp_path):
+    folder = giving(tmp_path / "t", "arrays[0].astype(__import__('ml_dtypes').float8_e5m2)")
+    assert "float8_e5m2, which is the dtype of no output" in refusal(popgen.export(torch.exp, (X,), target=folder), X)

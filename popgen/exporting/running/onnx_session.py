@@ -10,6 +10,7 @@ import torch
 from popgen._extras import require
 from popgen._files import scratch
 from popgen.errors import PopgenError
+from popgen.exporting.running.sessions import tensor_of
 from popgen.ir.dtypes import DType
 from popgen.passes.rewriting import Conversion
 from popgen.targets import writing
@@ -49,7 +50,7 @@ class OnnxSession:
             if tensor.numel():
                 ctypes.memmove(tensor.data_ptr(), result.data_ptr(), tensor.nbytes)
             return tensor
-        return torch.from_numpy(result.numpy().copy())
+        return tensor_of(result.numpy())
 
     def run(self, feeds: dict[str, Any]) -> list[Any]:
         return list(self._session.run_with_ort_values(None, feeds))

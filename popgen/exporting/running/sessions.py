@@ -12,6 +12,7 @@ import torch
 
 from popgen._files import scratch
 from popgen.errors import PopgenError
+from popgen.ir.dtypes import WHOLE_BYTES, DType
 from popgen.passes.rewriting import Conversion, Target
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.targets import writing
@@ -43,6 +44,15 @@ def new_session(conversion: Conversion) -> Session:
     return OnnxSession(conversion)
 
 
+def tensor_of(result: Any) -> torch.Tensor:
+    """A copy. PyTorch takes only one of NumPy's spellings of a dtype: not `ulonglong`, nor another byte order."""
+    array = numpy.asarray(result)
+    array = array.astype(array.dtype.name, order="C").view(array.dtype.name)
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(numpy.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
 class _TargetSession:
     def __init__(self, conversion: Conversion) -> None:
         target = conversion.target
@@ -72,15 +82,14 @@ class _TargetSession:
         return array_of(tensor).copy(order="C").view(value.numpy_dtype)
 
     def given(self, result: Any) -> torch.Tensor:
-        array = numpy.array(result, order="C")
-        if array.dtype.name == "bfloat16":
-            return torch.from_numpy(array.view(numpy.int16)).view(torch.bfloat16)
-        return torch.from_numpy(array)
+        return tensor_of(result)
 
     def run(self, feeds: dict[str, Any]) -> list[Any]:
         results = list(self._run([feeds[name] if name in feeds else x.array() for name, x in self._inputs.items()]))
         if len(results) != len(self._graph.outputs):
             raise ValueError(f"it gives {len(results)} arrays, but the graph has {len(self._graph.outputs)} outputs")
-        if strange := [dtype for one in results if (dtype := numpy.asarray(one).dtype).kind in "OSUMm"]:
-            raise ValueError(f"it gives an array of {strange[0]}, which holds no numbers")
+        for dtype in (numpy.asarray(one).dtype for one in results):
+            if dtype.name not in DType.__members__ or DType[dtype.name] not in WHOLE_BYTES:
+                problem = "holds no numbers" if dtype.kind in "OSUMm" else "is the dtype of no output"
+                raise ValueError(f"it gives an array of {dtype}, which {problem}")
         return results
