@@ -189,3 +189,9 @@ def test_only_a_target_that_writes_onnx_takes_the_onnx_operators_that_a_model_na
     folder = target(tmp_path / "t")
     assert operators(popgen.export(either, (X,), target=folder, verify=True)) == ["exp"]
     assert "has no ONNX operator `Exp`" in refusal(popgen.export, named, (X,), target=folder)
+
+
+def test_the_lock_of_an_editor_is_no_file_of_the_target(tmp_path):
+    folder = target(tmp_path / "t")
+    (folder / ".#rules.py").symlink_to("user@host.1234")
+    assert torch.allclose(popgen.export(torch.exp, (X,), target=folder)(X), X.exp())

@@ -63,7 +63,7 @@ def _package_of(folder: Path) -> str:
     """A package of the folder's files. The name of a user's changes with them, so that an edit takes effect."""
     name = f"popgen_target_{folder.name}"
     if folder.parent != TARGETS:
-        stamps = [(path, path.stat().st_mtime_ns) for path in sorted(folder.rglob("*.py"))]
+        stamps = [(path, path.stat().st_mtime_ns) for path in sorted(folder.rglob("*.py")) if path.exists()]
         name = f"popgen_target_{zlib.crc32(os.fsencode(folder)):08x}_{zlib.crc32(ascii(stamps).encode()):08x}"
         importlib.invalidate_caches()
     sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(folder)]
