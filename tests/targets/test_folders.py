@@ -50,6 +50,7 @@ def test_the_other_files_of_a_writer_land_beside_the_result(tmp_path):
             "path.write_text('half'); raise graph.nodes[0].refusal('no.')",
             r"test_folders\.py:\d+ in .*aten::exp.*: no",
         ),
+        ("open('no_header.txt')", r"back\.py:\d+: .* fails: FileNotFoundError: .*no_header\.txt"),
         ("pass", "did not write the file"),
     ],
 )

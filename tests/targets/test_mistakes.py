@@ -158,3 +158,15 @@ def test_onnx_runtime_gives_uint64(shape):
 def test_a_runner_must_give_dtypes_of_the_ir(tmp_path):
     folder = giving(tmp_path / "t", "arrays[0].astype(__import__('ml_dtypes').float8_e5m2)")
     assert "float8_e5m2, which is the dtype of no output" in refusal(popgen.export(torch.exp, (X,), target=folder), X)
+
+
+def test_an_error_of_the_runner_has_its_place_its_class_and_its_traceback(tmp_path):
+    result = popgen.export(torch.exp, (X,), target=giving(tmp_path / "t", "{}['exp']"))
+    with pytest.raises(popgen.PopgenError, match=r"cannot run the graph: .*back\.py:2: .* KeyError: 'exp'") as caught:
+        result(X)
+    assert isinstance(caught.value.__cause__, KeyError)
+
+
+def test_a_check_that_cannot_read_its_file_is_blamed(tmp_path):
+    folder = target(tmp_path / "t", yaml=YAML + "check: limits.py:check", limits="def check(graph): open('no.json')")
+    assert "limits.py:1: `limits.py:check`" in refusal(popgen.export, torch.exp, (X,), target=folder)

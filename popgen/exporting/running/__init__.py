@@ -87,7 +87,7 @@ class Runner:
             is_check = any(condition in str(error) for condition in self._checks)
             raise (FailedAssumption if is_check else PopgenError)(
                 f"{self.title} cannot run the {what}: {error}"
-            ) from None
+            ) from error.__cause__
 
     def _tensors(self, results: list[Any]) -> list[torch.Tensor]:
         """The first outputs of the graph, as PyTorch has them."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy
@@ -14,6 +13,7 @@ from popgen._files import scratch
 from popgen.errors import PopgenError
 from popgen.ir.dtypes import WHOLE_BYTES, DType
 from popgen.passes.rewriting import Conversion, Target
+from popgen.passes.rewriting.references import Reference
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.targets import writing
 from popgen.trace.model.weights import array_of
@@ -30,7 +30,7 @@ class Session(Protocol):
     def run(self, feeds: dict[str, Any]) -> list[Any]: ...
 
 
-def require_runner(target: Target) -> Callable[..., Any]:
+def require_runner(target: Target) -> Reference:
     if target.runner is None:
         raise PopgenError(f"The target `{target.name}` has no `runner` in its target.yaml, so it cannot be run.")
     return target.runner
@@ -56,7 +56,7 @@ def tensor_of(result: Any) -> torch.Tensor:
 class _TargetSession:
     def __init__(self, conversion: Conversion) -> None:
         target = conversion.target
-        load = require_runner(target)
+        self._load = require_runner(target)
         self.title, self._graph = f"The runner of `{target.name}`", writing.graph_of(conversion)
         self._inputs = {value.name: value for value in self._graph.inputs}
         self.needed = [name for name, value in self._inputs.items() if not value.is_weight]
@@ -65,7 +65,7 @@ class _TargetSession:
         weakref.finalize(self, files.close)
         writing.save(conversion, path := files.enter_context(scratch()) / f"model{target.suffix}")
         try:
-            self._run = load(path, self._graph)
+            self._run = self._load(path, self._graph)
         except PopgenError:
             raise
         except Exception as error:
@@ -85,7 +85,9 @@ class _TargetSession:
         return tensor_of(result)
 
     def run(self, feeds: dict[str, Any]) -> list[Any]:
-        results = list(self._run([feeds[name] if name in feeds else x.array() for name, x in self._inputs.items()]))
+        arrays = [feeds[name] if name in feeds else x.array() for name, x in self._inputs.items()]
+        with self._load.blamed():
+            results = list(self._run(arrays))
         if len(results) != len(self._graph.outputs):
             raise ValueError(f"it gives {len(results)} arrays, but the graph has {len(self._graph.outputs)} outputs")
         for dtype in (numpy.asarray(one).dtype for one in results):

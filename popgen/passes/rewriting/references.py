@@ -43,7 +43,7 @@ class Reference:
         """An exception in a user's target is no crash of popgen's."""
         try:
             yield
-        except (PopgenError, OSError, MemoryError, Warning):
+        except (PopgenError, MemoryError, Warning):
             raise
         except Exception as error:
             if self.folder.parent == TARGETS:
