@@ -19,7 +19,13 @@ _TAKEN = ("op", "operators", "table", "traits")
 _WHOLE_FOLDERS = {(SPECS / unit).resolve(): unit for unit in ("prelude", "runtime/sizes")}
 
 TARGET_FILE = "target.yaml"
-_IMPORTS_THE_LANGUAGE = re.compile(rb"\b(?:from|import) popgen(?:\.| import .*)(?:api|helpers|operatorfactory)\b")
+_IMPORTS_THE_LANGUAGE = re.compile(
+    rb"\b(?:from|import)\s+popgen(?:\.|\s+import\s+(?:\([^)]*|.*))(?:api|helpers|operatorfactory)\b"
+)
+# A file may have the language's names from a neighbour.
+_STATES_A_RULE = re.compile(
+    rb"^(?:@(?:\w+\.)*(?:spec|inverse|gradient|shape_rule|shortcut|definition)|@?(?:\w+\.)*rewrite)\(", re.MULTILINE
+)
 
 StrPath = str | os.PathLike[str]
 
@@ -74,11 +80,20 @@ def _is_source(path: Path) -> bool:
     return (is_yaml(path) or path.suffix.lower() == ".py") and not any(map(_is_hidden, path.parts))
 
 
-def _uses_language(path: Path) -> bool:
+def _holds(path: Path, *patterns: re.Pattern[bytes]) -> bool:
     try:
-        return bool(_IMPORTS_THE_LANGUAGE.search(path.read_bytes()))
+        text = path.read_bytes()
     except OSError:  # Parsing it reports the cause.
         return True
+    return any(pattern.search(text) for pattern in patterns)
+
+
+def _uses_language(path: Path) -> bool:
+    return _holds(path, _IMPORTS_THE_LANGUAGE)
+
+
+def _is_spec(path: Path) -> bool:
+    return _holds(path, _IMPORTS_THE_LANGUAGE, _STATES_A_RULE)
 
 
 def folders_of(given: Sequence[StrPath], outputs: Sequence[Path]) -> list[Path]:
@@ -108,7 +123,7 @@ def units_of(given: Sequence[StrPath]) -> dict[Path, str]:
         if not found and root.is_dir() and not (root / "templates").is_dir():
             raise PopgenError(f"there is no spec or YAML file in {root}")
         if has_target_file(root):  # Its other Python files are the writer's and the runner's.
-            found = [path for path in found if (path != root / TARGET_FILE if is_yaml(path) else _uses_language(path))]
+            found = [path for path in found if (path != root / TARGET_FILE if is_yaml(path) else _is_spec(path))]
         for path in (path for path in found if path not in files):
             names = [re.sub(r"\W", "_", part, flags=re.ASCII) for part in path.relative_to(base).with_suffix("").parts]
             unit = "/".join(

@@ -170,3 +170,17 @@ def test_an_error_of_the_runner_has_its_place_its_class_and_its_traceback(tmp_pa
 def test_a_check_that_cannot_read_its_file_is_blamed(tmp_path):
     folder = target(tmp_path / "t", yaml=YAML + "check: limits.py:check", limits="def check(graph): open('no.json')")
     assert "limits.py:1: `limits.py:check`" in refusal(popgen.export, torch.exp, (X,), target=folder)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "from popgen import (\n    api,\n)\napi.rewrite('neg')(lambda x: 0 - x)",
+        "from .rules import op, rewrite\n@rewrite(op.neg)\ndef negated(x):\n    return 0 - x",
+        "from . import rules\nrules.rewrite(rules.op.neg)(lambda x: 0 - x)",
+        "from .rules import spec\n@spec('neg')\ndef negated(x):\n    return 0 - x",
+    ],
+)
+def test_a_rule_counts_however_its_file_imports_the_language(tmp_path, text):
+    result = popgen.export(torch.neg, (X,), target=target(tmp_path / "t", more=text))
+    assert operators(result) == ["sub"] and torch.equal(result(X), -X)
