@@ -1,7 +1,13 @@
 """Rules of elementwise arithmetic."""
 
 from popgen.api import require, shape_rule, shortcut
-from popgen.helpers import is_floating, is_signed
+from popgen.helpers import broadcast_shapes, is_floating, is_signed
+
+
+@shape_rule("bit_shift")
+def shifted_shape(a, b, direction):
+    require(direction in ["LEFT", "RIGHT"], f"`direction` is {direction}, but must be LEFT or RIGHT")
+    return broadcast_shapes([a.shape, b.shape])
 
 
 @shape_rule("clip")

@@ -143,5 +143,4 @@ bit_shift:
   inputs: {a: T, b: T}
   attributes: {direction: string}
   dtypes: {T: [integer]}
-  shape: broadcast
   traits: [elementwise]

@@ -189,7 +189,8 @@ def no_pads(x, pads):
 
 
 @shape_rule("depth_to_space")
-def spread_shape(x, blocksize):
+def spread_shape(x, blocksize, mode):
+    require(mode in ["DCR", "CRD"], f"`mode` is {mode}, but must be DCR or CRD")
     require_rank(x, 4, "x")
     batch, channels, height, width = x.shape
     area = blocksize * blocksize

@@ -91,8 +91,16 @@ def scaled(size: Size, scale: float) -> Size:
     return unknown_size()
 
 
+CENTRED = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"]
+COORDINATES = [*CENTRED, "align_corners", "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"]
+ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+
+
 @shape_rule("resize")
-def resize_shape(x, roi, scales, sizes):
+def resize_shape(x, roi, scales, sizes, mode, coordinates, rounding):
+    require(mode in ["linear", "nearest", "cubic"], f"`mode` is {mode}, but must be linear, nearest or cubic")
+    require(coordinates in COORDINATES, f"there are no coordinates {coordinates}")
+    require(rounding in ROUNDINGS, f"there is no `nearest_mode` {rounding}")
     require((scales is None) != (sizes is None), "give either `scales` or `sizes`")
     shape = x.shape
     if sizes is not None:
@@ -105,7 +113,8 @@ def resize_shape(x, roi, scales, sizes):
 
 
 @shape_rule("grid_sample")
-def grid_sample_shape(x, grid, mode):
+def grid_sample_shape(x, grid, mode, padding):
+    require(padding in ["zeros", "border", "reflection"], f"there is no `padding_mode` {padding}")
     require(mode in ["linear", "nearest", "cubic"], f"`mode` is {mode}, but must be linear, nearest or cubic")
     require_rank(grid, x.rank, "grid")
     require_shape(grid, x.shape[:1] + grid.shape[1:-1] + [x.rank - 2], "grid")

@@ -2,7 +2,7 @@
 
 import math
 
-from popgen.api import rewrite
+from popgen.api import require, rewrite
 from popgen.operatorfactory import op
 
 rewrite(op.prelu)(lambda x, slope: op.where(x > 0, x, x * slope))
@@ -30,6 +30,7 @@ def sigmoid(x):
 @rewrite(op.gelu, widen=True)
 def gelu(x, approximate):
     """Written in the order that runtimes fuse."""
+    require(approximate in ["none", "tanh"], f"`approximate` is {approximate}, but must be none or tanh")
     if approximate == "tanh":
         return x * 0.5 * (op.tanh((x + x**3 * 0.044715) * math.sqrt(2 / math.pi)) + 1)
     return x * (op.erf(x / math.sqrt(2)) + 1) * 0.5

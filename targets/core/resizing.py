@@ -20,6 +20,8 @@ def sources(n: Size, m: Size, scale: float, transformation: str, dtype: DType) -
     if transformation == "align_corners":
         return index * step
     centres = (index + 0.5) * step - 0.5
+    if transformation == "tf_half_pixel_for_nn":
+        return centres + 0.5
     if transformation == "half_pixel_symmetric":
         return centres + (n - step * m) * 0.5
     return choose(m > 1, centres, constant(0, dtype)) if transformation == "pytorch_half_pixel" else centres

@@ -1,6 +1,7 @@
 """A mistake in a target is reported. It never passes in silence, and never gives a graph that the target forbids."""
 
 import warnings
+from pathlib import Path
 
 import pytest
 import torch
@@ -184,3 +185,27 @@ def test_a_check_that_cannot_read_its_file_is_blamed(tmp_path):
 def test_a_rule_counts_however_its_file_imports_the_language(tmp_path, text):
     result = popgen.export(torch.neg, (X,), target=target(tmp_path / "t", more=text))
     assert operators(result) == ["sub"] and torch.equal(result(X), -X)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("op.gelu(x, 'Tanh')", "`approximate` is Tanh, but must be none or tanh"),
+        ("op.bit_shift(op.cast(x, DType.uint8), 1, 'left')", "`direction` is left, but must be LEFT or RIGHT"),
+        ("op.depth_to_space(x, 2, 'dcr')", "`mode` is dcr, but must be DCR or CRD"),
+        ("op.resize(x, sizes=[1, 4, 3, 3], mode='bilinear')", "`mode` is bilinear"),
+        ("op.resize(x, sizes=[1, 4, 3, 3], coordinate_transformation_mode='corners')", "no coordinates corners"),
+        ("op.resize(x, sizes=[1, 4, 3, 3], nearest_mode='round')", "no `nearest_mode` round"),
+        ("op.grid_sample(x, x, 'linear', 'reflect')", "no `padding_mode` reflect"),
+    ],
+)
+def test_an_unknown_mode_is_not_expanded_as_another(tmp_path, body, message):
+    (specs := tmp_path / "rules.py").write_text(f"{IMPORTS}spec('exp.default')(lambda x: {body})")
+    assert message in refusal(popgen.export, torch.exp, (torch.ones(1, 4, 2, 2),), specs=specs, target="core")
+
+
+def test_the_coordinates_of_opset_11_are_not_expanded_as_half_pixel(tmp_path):
+    body = "op.resize(x, sizes=[2], coordinate_transformation_mode='tf_half_pixel_for_nn', nearest_mode='floor')"
+    (specs := tmp_path / "rules.py").write_text(f"{IMPORTS}spec('exp.default')(lambda x: {body})")
+    x, folder = torch.arange(4.0), Path(__file__).parents[2] / "examples/numpy_target"
+    assert popgen.export(torch.exp, (x,), specs=specs, target=folder)(x).tolist() == [1, 3]
