@@ -1,5 +1,7 @@
 """The commands, on a target with its own writer."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -82,3 +84,21 @@ def test_new_starts_a_target_that_runs(command, tmp_path):
     assert "exists already" in command("new --target mine")[1] and "comes with" in command("new --target onnx")[1]
     assert (tmp_path / "mine/rules.py").read_text() == "# Edited\n"
     assert command("new")[0] == command("new relu --target other")[0] == 2
+
+
+@pytest.mark.parametrize("where", ["--target branchy", "--target extending", "--target tiny --specs branchy/rules.py"])
+def test_test_lists_the_branches_of_a_rewrite_that_no_sample_reached(command, tmp_path, where):
+    rules = """\
+        @rewrite(op.neg)
+        def subtracted(x):
+            if x.rank == 8:
+                return x
+            return x * -1 if x.dtype == DType.int64 else 0 - x
+
+        rewrite(op.tanh)(lambda x: x if x.rank == 9 else None)
+    """
+    target(tmp_path / "branchy", rules)
+    target(tmp_path / "extending", yaml="extends: ../branchy")
+    status, text = command(f"test neg {where}")
+    missed = text.partition("No sample reached these branches of the spec:\n")[2].splitlines()
+    assert status == 0 and missed == [f"  {Path('branchy/rules.py')}:6: `x.rank == 8` was never true"]
