@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import random
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ import torch
 from popgen.maintaining import arguments, screening
 from popgen.pytorch import operators, private
 from popgen.pytorch.private import pytree
-from popgen.pytorch.schemas import Schema
+from popgen.pytorch.schemas import Argument, Schema
 
 _STARTS = 8  # How many samples of an overload have their arguments varied.
 _PER_ARGUMENT = 6
@@ -103,6 +104,11 @@ def _size(sample: Sample) -> tuple[int, int]:
     return sum(tensor.numel() for tensor in sample.tensors), len(sample.leaves)
 
 
+def _is_unset(argument: Argument, call: arguments.Call) -> bool:
+    value = call.get(argument.name, argument.default)
+    return value is None or (argument.has_default and repr(value) == repr(argument.default))
+
+
 class _Drawer:
     """Draws calls of one overload from its schema."""
 
@@ -152,7 +158,21 @@ class _Drawer:
         for _ in range(2) if len(by_argument) > 1 else ():
             again = [self._changed_again(one) for one in self._rng.sample(found, min(len(found), _MIXED))]
             found += [group[0] for group in self._accepted(again) if group]
-        return found
+        return found + self._paired(starts + found)
+
+    def _paired(self, samples: list[Sample]) -> list[Sample]:
+        """What `samples` lack for each two arguments that may be left out to be set and unset in all four ways."""
+        free = [one for one in self._schema.arguments if one.has_default or (one.kind or "").endswith("?")]
+        calls, groups = [one.arguments for one in samples], []
+        for (a, b), is_unset in itertools.product(itertools.combinations(free, 2), (False, True)):
+            alike = [call for call in calls if _is_unset(a, call) == is_unset]
+            if len(seen := {_is_unset(b, call) for call in alike}) == 1:
+                changed = []
+                for call in self._rng.sample(alike, min(len(alike), 2)):
+                    changed += [{name: call[name] for name in call if name != b.name}] * b.has_default
+                    changed += [call | {b.name: x} for x in arguments.alternatives(b, call, self._dtype, self._hints)]
+                groups.append([call for call in changed if _is_unset(b, call) not in seen][: 2 * _PER_ARGUMENT])
+        return [sample for group in self._accepted(groups) for sample in group[:2]]
 
     def _changed_again(self, sample: Sample) -> list[arguments.Call]:
         """Each argument is as likely as another, however many values it has."""

@@ -1,6 +1,7 @@
 """The commands for the authors of specs."""
 
 import ast
+import itertools
 import os
 import xml.etree.ElementTree as ElementTree
 
@@ -15,7 +16,7 @@ from popgen.codegen.driver import generate
 from popgen.maintaining.explaining import sections
 from popgen.maintaining.reference import reference
 from popgen.maintaining.screening import accepted
-from popgen.maintaining.trying import Bench
+from popgen.maintaining.trying import Bench, samples_of
 from tests.codegen.language import write_spec
 
 MODEL = """
@@ -166,6 +167,19 @@ def test_test_lists_the_branches_that_no_sample_reached(command, scaled, tmp_pat
     status, text = command(*scaled(write_spec(tmp_path, SCALED_SPEC)))
     (missed,) = text.partition("No sample reached these branches of the spec:\n")[2].splitlines()
     assert status == 0 and missed.endswith("rules.py:7: `x.rank == 7` was never true")
+
+
+def test_each_two_optional_arguments_are_set_in_all_four_ways():
+    @torch.library.custom_op("drawn::flagged", mutates_args=())
+    def flagged(
+        x: torch.Tensor, w: torch.Tensor | None, a: bool = False, b: bool = True, c: int = 3, d: float | None = None
+    ) -> torch.Tensor:
+        return x.clone()
+
+    unset = {"w": None, "a": False, "b": True, "c": 3, "d": None}
+    calls = [unset | one.arguments for one in samples_of("drawn::flagged", torch.float32)]
+    for pair in itertools.combinations(unset, 2):
+        assert len({tuple(call[name] is unset[name] for name in pair) for call in calls}) == 4, pair
 
 
 def test_a_call_that_ends_its_process_is_no_sample():
