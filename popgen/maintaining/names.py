@@ -11,6 +11,8 @@ from popgen.pytorch.schemas import Schema
 
 def overloads_named(name: str) -> list[Schema]:
     """The overloads that `add`, `aten::add` or `add.Tensor` stands for, without `out=` variants."""
+    if name.startswith("op."):
+        raise PopgenError(f"`{name}` is an IR operator; name an operator of PyTorch whose spec builds it")
     operator, overload = qualified(name)
     found = [schema for schema in schemas.overloads(operator) if not schema.is_out]
     if not found:

@@ -96,6 +96,12 @@ def test_an_unknown_operator_gets_a_suggestion(command):
     assert command("new", "sofmax") == (1, "error: PyTorch has no operator `aten::sofmax`; did you mean `softmax`?\n")
 
 
+@pytest.mark.parametrize("name", ["test", "new"])
+def test_an_ir_operator_is_not_looked_for_in_pytorch(command, name):
+    status, text = command(name, "op.softmax")
+    assert status == 1 and "`op.softmax` is an IR operator" in text
+
+
 def test_test_shows_the_smallest_wrong_sample(command, tmp_path):
     spec = write_spec(tmp_path, 'expand("relu", lambda x: x if x.rank == 1 else op.relu(x))')
     status, text = command("test", "relu", "--specs", spec)
