@@ -82,3 +82,13 @@ def test_the_result_of_a_branch_survives_growing_buffers():
     run = compiled(exported(model, torch.randn(2, 5, 32), target="onnx"))
     for x in (torch.randn(rows, 5, 32) for rows in (3, 40, 301)):
         numpy.testing.assert_allclose(run(x.numpy())[0], model(x).detach(), atol=1e-4)
+
+
+def test_a_broken_assumption_marks_wide_integers_in_32_bits():
+    def model(x):
+        assert x.shape[0] % 2 == 0
+        return [x.sum().to(dtype) for dtype in (torch.int64, torch.uint32, torch.uint64)]
+
+    run = compiled(exported(model, target="onnx"))
+    assert list(map(int, run(KEEPING.numpy()))) == [16] * 3
+    assert list(map(int, run(BREAKING.numpy()))) == [-(2**31), 2**31 - 1, 2**31 - 1]
