@@ -41,15 +41,15 @@ def _hides_ours(folder: Path) -> bool:
     return folder.name not in ("onnxruntime", "popart") and (has_target_file(folder) or any(map(_uses_language, files)))
 
 
-def has_target_file(folder: Path) -> bool:
+def has_target_file(folder: Path, name: str = TARGET_FILE) -> bool:
     """A file of operators may be called `target.yaml` too. Each of its entries has operands."""
     if folder.parent == TARGETS:
-        return (folder / TARGET_FILE).is_file()
+        return (folder / name).is_file()
     try:
-        text = (folder / TARGET_FILE).read_bytes()
+        text = (folder / name).read_bytes()
         root = yaml.compose(text, yaml.SafeLoader) if re.search(rb"\b(in|out)puts\b", text) else None
     except (OSError, yaml.YAMLError, RecursionError):  # Reading it as a target reports the cause.
-        return (folder / TARGET_FILE).is_file()
+        return (folder / name).is_file()
     entries = [entry for _, entry in root.value] if isinstance(root, yaml.MappingNode) else [None]
     return not all(
         isinstance(entry, yaml.MappingNode) and any(key.value in ("inputs", "outputs") for key, _ in entry.value)

@@ -13,7 +13,7 @@ import yaml
 
 from popgen._paths import TARGETS
 from popgen._spelling import did_you_mean
-from popgen.codegen.diagnostics import Rejected, Span, raise_all, reject
+from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, raise_all, reject
 from popgen.codegen.inputs import TARGET_FILE, has_target_file, shipped_targets
 from popgen.codegen.irdefs import DTYPE_GROUPS, Reader
 from popgen.ir.dtypes import DType
@@ -89,6 +89,8 @@ class Definition:
 def read_target(folder: Path, children: tuple[Path, ...] = ()) -> Definition:
     """A folder with no `target.yaml` adds to the default target."""
     if not has_target_file(folder):
+        if has_target_file(folder, misnamed := "target.yml"):
+            raise_all([Diagnostic(Span(str(folder / misnamed)), f"rename this file to `{TARGET_FILE}`")])
         parent = read_target(TARGETS / "default")
         return Definition(folder, parent, parent.sets)
     try:

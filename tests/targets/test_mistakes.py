@@ -209,3 +209,9 @@ def test_the_coordinates_of_opset_11_are_not_expanded_as_half_pixel(tmp_path):
     (specs := tmp_path / "rules.py").write_text(f"{IMPORTS}spec('exp.default')(lambda x: {body})")
     x, folder = torch.arange(4.0), Path(__file__).parents[2] / "examples/numpy_target"
     assert popgen.export(torch.exp, (x,), specs=specs, target=folder)(x).tolist() == [1, 3]
+
+
+def test_a_description_with_the_short_suffix_is_not_read_as_operators(tmp_path):
+    folder = target(tmp_path / "t")
+    (folder / "target.yaml").rename(folder / "target.yml")
+    assert "rename this file to `target.yaml`" in refusal(popgen.export, torch.exp, (X,), target=folder)
