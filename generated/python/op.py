@@ -762,7 +762,7 @@ def bit_shift(ir: Builder, a: Scalar, b: Scalar, direction: str) -> Value:
     T_ = ir.bind("bit_shift", _INTEGER, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("bit_shift", [a, b], {"direction": direction}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("bit_shift", [a, b], {"direction": direction}, [T_], lambda: [ir_arithmetic.shifted_shape(ir, a, b, direction)])[0]
 
 
 def init(ir: Builder, shape: list[Size], dtype: DType, init_type: str = "zero") -> Value:
@@ -1122,7 +1122,7 @@ def trilu(ir: Builder, x: Scalar, k: Size = 0, upper: bool = True) -> Value:
 def depth_to_space(ir: Builder, x: Scalar, blocksize: int, mode: str = "DCR") -> Value:
     T_ = ir.bind("depth_to_space", _INTEGER_FLOAT_BOOL, ("x",), (x,))
     x = ir.tensor(x, T_)
-    return ir.emit("depth_to_space", [x], {"blocksize": blocksize, "mode": mode}, [T_], lambda: [ir_shapes.spread_shape(ir, x, blocksize)])[0]
+    return ir.emit("depth_to_space", [x], {"blocksize": blocksize, "mode": mode}, [T_], lambda: [ir_shapes.spread_shape(ir, x, blocksize, mode)])[0]
 
 
 def space_to_depth(ir: Builder, x: Scalar, blocksize: int) -> Value:
@@ -1194,7 +1194,7 @@ def resize(ir: Builder, x: Scalar, roi: list[float] | None = None, scales: list[
     """Takes `scales` or `sizes`, for every axis."""
     T_ = ir.bind("resize", _INTEGER_FLOAT, ("x",), (x,))
     x = ir.tensor(x, T_)
-    return ir.emit("resize", [x], {"roi": roi, "scales": scales, "sizes": sizes, "mode": mode, "coordinate_transformation_mode": coordinate_transformation_mode, "nearest_mode": nearest_mode, "cubic_coeff_a": cubic_coeff_a, "exclude_outside": exclude_outside, "antialias": antialias}, [T_], lambda: [ir_windows.resize_shape(ir, x, roi, scales, sizes)])[0]
+    return ir.emit("resize", [x], {"roi": roi, "scales": scales, "sizes": sizes, "mode": mode, "coordinate_transformation_mode": coordinate_transformation_mode, "nearest_mode": nearest_mode, "cubic_coeff_a": cubic_coeff_a, "exclude_outside": exclude_outside, "antialias": antialias}, [T_], lambda: [ir_windows.resize_shape(ir, x, roi, scales, sizes, mode, coordinate_transformation_mode, nearest_mode)])[0]
 
 
 def grid_sample(ir: Builder, x: Scalar, grid: Scalar, mode: str = "linear", padding_mode: str = "zeros", align_corners: bool = False) -> Value:
@@ -1202,7 +1202,7 @@ def grid_sample(ir: Builder, x: Scalar, grid: Scalar, mode: str = "linear", padd
     T_ = ir.bind("grid_sample", _FLOAT, ("x", "grid"), (x, grid))
     x = ir.tensor(x, T_)
     grid = ir.tensor(grid, T_)
-    return ir.emit("grid_sample", [x, grid], {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}, [T_], lambda: [ir_windows.grid_sample_shape(ir, x, grid, mode)])[0]
+    return ir.emit("grid_sample", [x, grid], {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}, [T_], lambda: [ir_windows.grid_sample_shape(ir, x, grid, mode, padding_mode)])[0]
 
 
 def col2im(ir: Builder, x: Scalar, image_shape: list[Size], block_shape: list[int], strides: list[int], pads: list[int], dilations: list[int]) -> Value:

@@ -23,4 +23,11 @@ std::optional<Value> whole_already(Builder&, Value x) {
   return rt::is_floating(x.dtype()) ? std::optional<Value>() : std::optional<Value>(x);
 }
 
+Shape shifted_shape(Builder&, Value a, Value b, const std::string& direction) {
+  if (!rt::contains(List<std::string>{"LEFT", "RIGHT"}, direction)) {
+    rt::refuse(rt::joined({"`direction` is ", direction, ", but must be LEFT or RIGHT"}));
+  }
+  return rt::broadcast_shapes({a.shape(), b.shape()});
+}
+
 }  // namespace popgen::builtin::ir::arithmetic

@@ -301,7 +301,10 @@ std::optional<Value> no_pads(Builder&, Value x, const Shape& pads) {
   return chosen ? std::optional<Value>(x) : std::optional<Value>();
 }
 
-Shape spread_shape(Builder& ir, Value x, Int blocksize) {
+Shape spread_shape(Builder& ir, Value x, Int blocksize, const std::string& mode) {
+  if (!rt::contains(List<std::string>{"DCR", "CRD"}, mode)) {
+    rt::refuse(rt::joined({"`mode` is ", mode, ", but must be DCR or CRD"}));
+  }
   ir::checks::require_rank(ir, x, 4, "x");
   const Shape parts = rt::of_length(x.shape(), 4);
   const Size batch = rt::at(parts, 0);

@@ -157,7 +157,18 @@ Size scaled(Builder& ir, Size size, double scale) {
 }
 
 Shape resize_shape(Builder& ir, Value x, const std::optional<List<double>>& /*roi*/,
-    const std::optional<List<double>>& scales, const std::optional<Shape>& sizes) {
+    const std::optional<List<double>>& scales, const std::optional<Shape>& sizes, const std::string& mode,
+    const std::string& coordinates, const std::string& rounding) {
+  if (!rt::contains(List<std::string>{"linear", "nearest", "cubic"}, mode)) {
+    rt::refuse(rt::joined({"`mode` is ", mode, ", but must be linear, nearest or cubic"}));
+  }
+  if (!rt::contains(List<std::string>{"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+      "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"}, coordinates)) {
+    rt::refuse(rt::joined({"there are no coordinates ", coordinates}));
+  }
+  if (!rt::contains(List<std::string>{"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}, rounding)) {
+    rt::refuse(rt::joined({"there is no `nearest_mode` ", rounding}));
+  }
   if ((!scales.has_value()) == !sizes.has_value()) rt::refuse("give either `scales` or `sizes`");
   Shape shape = x.shape();
   if (sizes.has_value()) {
@@ -185,7 +196,10 @@ Shape resize_shape(Builder& ir, Value x, const std::optional<List<double>>& /*ro
   return shape;
 }
 
-Shape grid_sample_shape(Builder& ir, Value x, Value grid, const std::string& mode) {
+Shape grid_sample_shape(Builder& ir, Value x, Value grid, const std::string& mode, const std::string& padding) {
+  if (!rt::contains(List<std::string>{"zeros", "border", "reflection"}, padding)) {
+    rt::refuse(rt::joined({"there is no `padding_mode` ", padding}));
+  }
   if (!rt::contains(List<std::string>{"linear", "nearest", "cubic"}, mode)) {
     rt::refuse(rt::joined({"`mode` is ", mode, ", but must be linear, nearest or cubic"}));
   }

@@ -3,6 +3,11 @@
 #include <popgen/lowering.h>
 #include <popgen/runtime.h>
 
+// Declared here and not in a header, so that a change to another spec file does not recompile this one.
+namespace popgen::builtin::ir::arithmetic {
+Shape shifted_shape(Builder&, Value, Value, const std::string&);
+}  // namespace popgen::builtin::ir::arithmetic
+
 namespace popgen::op {
 
 Value equal(Builder& ir, Scalar a, Scalar b) {
@@ -140,7 +145,8 @@ Value bit_shift(Builder& ir, Scalar a, Scalar b, const std::string& direction) {
   const DType T_dtype_ = ir.bind("bit_shift", dtypes::integer, {{"a", a}, {"b", b}});
   const Value a_tensor_ = ir.tensor(a, T_dtype_);
   const Value b_tensor_ = ir.tensor(b, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, rt::broadcast_inputs({a_tensor_, b_tensor_})); };
+  const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::arithmetic::shifted_shape(ir, a_tensor_, b_tensor_,
+      direction)); };
   return ir.emit("bit_shift", {a_tensor_, b_tensor_}, {{"direction", direction}}, {T_dtype_}, shapes_)[0];
 }
 

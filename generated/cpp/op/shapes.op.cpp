@@ -24,7 +24,7 @@ std::optional<Value> same_shape(Builder&, Value, const Shape&, bool);
 Shape shape_shape(Builder&, Value, Int, std::optional<Int>);
 Shape slice_shape(Builder&, Value, const Shape&, const Shape&, const List<Int>&, const std::optional<List<Int>>&);
 List<Shape> split_shapes(Builder&, Value, const Shape&, Int);
-Shape spread_shape(Builder&, Value, Int);
+Shape spread_shape(Builder&, Value, Int, const std::string&);
 Shape squeeze_shape(Builder&, Value, const List<Int>&);
 Shape stacked_shape(Builder&, Value, Int);
 Shape tile_shape(Builder&, Value, const Shape&);
@@ -162,7 +162,8 @@ Value depth_to_space(Builder& ir, Scalar x, Int blocksize, const std::string& mo
   const DType T_dtype_ = ir.bind("depth_to_space", dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_},
       {{"x", x}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::shapes::spread_shape(ir, x_tensor_, blocksize)); };
+  const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::shapes::spread_shape(ir, x_tensor_, blocksize,
+      mode)); };
   return ir.emit("depth_to_space", {x_tensor_}, {{"blocksize", blocksize}, {"mode", mode}}, {T_dtype_}, shapes_)[0];
 }
 

@@ -13,12 +13,12 @@ Shape conv_shape(Builder&, Value, Value, std::optional<Value>, const List<Int>&,
 Shape conv_transpose_shape(Builder&, Value, Value, std::optional<Value>, const List<Int>&, const List<Int>&,
     const List<Int>&, Int, const std::optional<List<Int>>&);
 Shape global_pool_shape(Builder&, Value);
-Shape grid_sample_shape(Builder&, Value, Value, const std::string&);
+Shape grid_sample_shape(Builder&, Value, Value, const std::string&, const std::string&);
 Shape max_pool_shape(Builder&, Value, const List<Int>&, const List<Int>&, const List<Int>&, const List<Int>&, bool);
 std::tuple<Shape, Shape> max_pool_shapes(Builder&, Value, const List<Int>&, const List<Int>&, const List<Int>&,
     const List<Int>&, bool);
 Shape resize_shape(Builder&, Value, const std::optional<List<double>>&, const std::optional<List<double>>&,
-    const std::optional<Shape>&);
+    const std::optional<Shape>&, const std::string&, const std::string&, const std::string&);
 }  // namespace popgen::builtin::ir::windows
 
 namespace popgen::op {
@@ -94,8 +94,8 @@ Value resize(Builder& ir, Scalar x, const std::optional<List<double>>& roi, cons
     const std::string& nearest_mode, double cubic_coeff_a, bool exclude_outside, bool antialias) {
   const DType T_dtype_ = ir.bind("resize", dtypes::integer | dtypes::float_, {{"x", x}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::windows::resize_shape(ir, x_tensor_, roi, scales,
-      sizes)); };
+  const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::windows::resize_shape(ir, x_tensor_, roi, scales, sizes,
+      mode, coordinate_transformation_mode, nearest_mode)); };
   return ir.emit("resize", {x_tensor_}, {{"roi", roi}, {"scales", scales}, {"sizes", sizes}, {"mode", mode},
       {"coordinate_transformation_mode", coordinate_transformation_mode}, {"nearest_mode", nearest_mode},
       {"cubic_coeff_a", cubic_coeff_a}, {"exclude_outside", exclude_outside}, {"antialias", antialias}}, {T_dtype_},
@@ -108,7 +108,7 @@ Value grid_sample(Builder& ir, Scalar x, Scalar grid, const std::string& mode, c
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const Value grid_tensor_ = ir.tensor(grid, T_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::windows::grid_sample_shape(ir, x_tensor_, grid_tensor_,
-      mode)); };
+      mode, padding_mode)); };
   return ir.emit("grid_sample", {x_tensor_, grid_tensor_}, {{"mode", mode}, {"padding_mode", padding_mode},
       {"align_corners", align_corners}}, {T_dtype_}, shapes_)[0];
 }

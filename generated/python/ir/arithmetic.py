@@ -28,3 +28,9 @@ def never_negative(ir: Builder, x: Value) -> Value | None:
 
 def whole_already(ir: Builder, x: Value) -> Value | None:
     return None if prelude.is_floating(x.dtype) else x
+
+
+def shifted_shape(ir: Builder, a: Value, b: Value, direction: str) -> list[Size]:
+    if direction not in ["LEFT", "RIGHT"]:
+        raise LoweringError(("`direction` is " + direction) + ", but must be LEFT or RIGHT")
+    return prelude.broadcast_shapes([a.shape, b.shape])

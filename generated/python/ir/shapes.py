@@ -265,7 +265,9 @@ def no_pads(ir: Builder, x: Value, pads: list[Size]) -> Value | None:
     return x if chosen else None
 
 
-def spread_shape(ir: Builder, x: Value, blocksize: int) -> list[Size]:
+def spread_shape(ir: Builder, x: Value, blocksize: int, mode: str) -> list[Size]:
+    if mode not in ["DCR", "CRD"]:
+        raise LoweringError(("`mode` is " + mode) + ", but must be DCR or CRD")
     ir_checks.require_rank(ir, x, 4, "x")
     parts = rt.of_length(x.shape, 4)
     batch = rt.at(parts, 0)

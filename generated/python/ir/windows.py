@@ -134,7 +134,13 @@ def scaled(ir: Builder, size: Size, scale: float) -> Size:
     return ir.symbol("")
 
 
-def resize_shape(ir: Builder, x: Value, roi: list[float] | None, scales: list[float] | None, sizes: list[Size] | None) -> list[Size]:
+def resize_shape(ir: Builder, x: Value, roi: list[float] | None, scales: list[float] | None, sizes: list[Size] | None, mode: str, coordinates: str, rounding: str) -> list[Size]:
+    if mode not in ["linear", "nearest", "cubic"]:
+        raise LoweringError(("`mode` is " + mode) + ", but must be linear, nearest or cubic")
+    if coordinates not in ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"]:
+        raise LoweringError("there are no coordinates " + coordinates)
+    if rounding not in ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]:
+        raise LoweringError("there is no `nearest_mode` " + rounding)
     if (scales is None) == (sizes is None):
         raise LoweringError("give either `scales` or `sizes`")
     shape = x.shape
@@ -156,7 +162,9 @@ def resize_shape(ir: Builder, x: Value, roi: list[float] | None, scales: list[fl
     return shape
 
 
-def grid_sample_shape(ir: Builder, x: Value, grid: Value, mode: str) -> list[Size]:
+def grid_sample_shape(ir: Builder, x: Value, grid: Value, mode: str, padding: str) -> list[Size]:
+    if padding not in ["zeros", "border", "reflection"]:
+        raise LoweringError("there is no `padding_mode` " + padding)
     if mode not in ["linear", "nearest", "cubic"]:
         raise LoweringError(("`mode` is " + mode) + ", but must be linear, nearest or cubic")
     ir_checks.require_rank(ir, grid, len(x.shape), "grid")

@@ -138,6 +138,9 @@ std::optional<List<Value>> sigmoid(Builder& ir, Value x) {
 // rewrite(op.gelu, widen=True)
 // Written in the order that runtimes fuse.
 std::optional<List<Value>> gelu(Builder& ir, Value x, const std::string& approximate) {
+  if (!rt::contains(List<std::string>{"none", "tanh"}, approximate)) {
+    rt::refuse(rt::joined({"`approximate` is ", approximate, ", but must be none or tanh"}));
+  }
   if (approximate == "tanh") {
     const Value mul1 = op::mul(ir, x, 0.5);
     const Value pow2 = op::pow(ir, x, 3);

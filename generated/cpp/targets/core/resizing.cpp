@@ -65,6 +65,7 @@ Value sources(Builder& ir, Size n, Size m, double scale, const std::string& tran
   const Value add3 = op::add(ir, index, 0.5);
   const Value mul4 = op::mul(ir, add3, step);
   const Value centres = op::sub(ir, mul4, 0.5);
+  if (transformation == "tf_half_pixel_for_nn") return op::add(ir, centres, 0.5);
   if (transformation == "half_pixel_symmetric") {
     const Value mul5 = op::mul(ir, step, m);
     const Value sub6 = op::sub(ir, n, mul5);

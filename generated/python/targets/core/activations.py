@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from popgen.errors import LoweringError
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
@@ -116,6 +117,8 @@ def sigmoid(ir: Builder, x: Value) -> list[Value] | None:
 # rewrite(op.gelu, widen=True)
 # Written in the order that runtimes fuse.
 def gelu(ir: Builder, x: Value, approximate: str) -> list[Value] | None:
+    if approximate not in ["none", "tanh"]:
+        raise LoweringError(("`approximate` is " + approximate) + ", but must be none or tanh")
     if approximate == "tanh":
         mul1 = op.mul(ir, x, 0.5)
         pow2 = op.pow(ir, x, 3)

@@ -35,6 +35,8 @@ def sources(ir: Builder, n: Size, m: Size, scale: float, transformation: str, dt
     add3 = op.add(ir, index, 0.5)
     mul4 = op.mul(ir, add3, step)
     centres = op.sub(ir, mul4, 0.5)
+    if transformation == "tf_half_pixel_for_nn":
+        return op.add(ir, centres, 0.5)
     if transformation == "half_pixel_symmetric":
         mul5 = op.mul(ir, step, m)
         sub6 = op.sub(ir, n, mul5)
