@@ -140,10 +140,11 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     ):
         problem = f"`{function.__name__}` takes or gives a sparse tensor whose gradient cannot be followed."
         raise tracer.refuse(problem, "Pass its indices and values in its place.", Fix.SPARSE)
-    flowing = [
-        i for i, x in enumerate(outputs) if _has_gradient(tracer, x) and not _among(x, context.non_differentiable)
-    ]
-    if not flowing or not any(context.needs_input_grad):
+    if not any(context.needs_input_grad):
+        return result
+    flowing = [i for i, x in enumerate(outputs) if _has_gradient(tracer, x)]
+    flowing = [i for i in flowing if not _is_marked(tracer, outputs[i], context.non_differentiable)]
+    if not flowing:
         return result
 
     for i in flowing:
@@ -174,7 +175,7 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         ]
         values = tracer.backend.end_gradient(values, before, gradients, tracer.origin(function.__name__))
     for i, value in zip(flowing, values, strict=True):
-        if _among(outputs[i], context.dirty_tensors):
+        if _is_marked(tracer, outputs[i], context.dirty_tensors):
             aliasing.write(tracer, tracer.place(outputs[i]), value, None)
         else:
             outputs[i] = control_flow.like(tracer, outputs[i], value)
@@ -221,6 +222,11 @@ class NativeApply:
 
 def _among(tensor: Any, tensors: tuple[Any, ...]) -> bool:
     return any(tensor is other for other in tensors)
+
+
+def _is_marked(tracer: Tracer, output: Any, marked: tuple[Any, ...]) -> bool:
+    """After a branch in `forward`, an output may be a marked tensor in some runs only."""
+    return _among(output, marked) or any(tracer.lift(output).is_also(tracer.lift(other)) for other in marked)
 
 
 def _fitted(gradient: Any, argument: Any) -> Any:

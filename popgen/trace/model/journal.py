@@ -46,6 +46,7 @@ _PLAIN_HOLDERS = (
     *(SimpleNamespace, Namespace, UserDict, UserList, ChainMap, BaseException),
     *(weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet),
     *(contextlib.ExitStack, contextlib.ContextDecorator),
+    torch.autograd.function.FunctionCtx,  # The model stores in the `ctx` that popgen hands to a custom function.
 )
 _VIEWS: Any = (type({}.keys()), type({}.values()), type({}.items()))
 _IGNORED = objects.ATOMS | {CodeType, ModuleType}
@@ -376,7 +377,7 @@ def _find_follower(kind: type) -> _Follow:
     is_standard = (
         package in sys.stdlib_module_names and getattr(sys.modules.get(kind.__module__), kind.__name__, 0) is kind
     )
-    is_machinery = package == "popgen" or (is_standard and not issubclass(kind, _PLAIN_HOLDERS))
+    is_machinery = (package == "popgen" or is_standard) and not issubclass(kind, _PLAIN_HOLDERS)
     return (lambda journal, _: ()) if is_machinery else _instance
 
 
