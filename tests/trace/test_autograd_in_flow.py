@@ -98,3 +98,19 @@ class MarksOneOfTwo(torch.autograd.Function):
 @pytest.mark.parametrize("function", [ChoosesFactor, PadsOddRows, SavesOnOneSide, KeepsStates, MarksOneOfTwo])
 def test_backward_reads_what_this_run_of_forward_has_stored(function):
     gradient_agrees(lambda x: function.apply(x).sum(0) + x)
+
+
+class StopsLongInputs(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, seed):
+        return None if len(seed) > 3 else seed
+
+
+def test_a_backward_that_gives_none_keeps_its_assumption():
+    result = gradient_agrees(lambda x: StopsLongInputs.apply(x) + x, [x for x in INPUTS if len(x) > 3])
+    with pytest.raises(popgen.PopgenError, match="rows > 3"):
+        result(torch.ones(2, 3))

@@ -152,6 +152,7 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
             _keep_apart(tracer, outputs[i])
     values = [tracer.read(outputs[i]) for i in flowing]
     seeds = dict(zip(flowing, tracer.backend.begin_gradient(values), strict=True))
+    start = len(tracer.origins)
     with _in_backward(tracer):
         given = [
             tracer.fresh(seeds[i]) if i in seeds else torch.zeros_like(x) if isinstance(x, torch.Tensor) else None
@@ -169,6 +170,10 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
                 "Return one for each argument of `forward`, with None for those that have none.",
                 Fix.GRADIENT,
             )
+        if any(origin.operator == "assumption" for origin in tracer.origins[start:]):
+            # Another run may have a gradient in place of None. Its check runs only where some gradient is asked for.
+            triples = zip(args, before, returned, strict=False)
+            returned = tuple(torch.zeros_like(x) if value and found is None else found for x, value, found in triples)
         gradients = [
             None if value is None or gradient is None else tracer.read(_fitted(gradient, arg))
             for arg, value, gradient in zip(args, before, returned, strict=False)
