@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.autograd import grad
 from torch.nn import functional as F
 
 import popgen
@@ -114,3 +115,92 @@ def test_a_backward_that_gives_none_keeps_its_assumption():
     result = gradient_agrees(lambda x: StopsLongInputs.apply(x) + x, [x for x in INPUTS if len(x) > 3])
     with pytest.raises(popgen.PopgenError, match="rows > 3"):
         result(torch.ones(2, 3))
+
+
+def leaf(x):
+    return x.detach().requires_grad_()
+
+
+def hidden_of_either_side(x):
+    x = leaf(x)
+    if x.sum() > 0:
+        hidden = x * 2
+        y = hidden.sin()
+    else:
+        hidden = x * 3
+        y = hidden.cos()
+    return x, hidden, y.sum()
+
+
+def states_of(x):
+    state, states = leaf(x[0]), []
+    for row in x:
+        state = (state * row).tanh()
+        states.append(state)
+    return state, states
+
+
+def made_in_a_branch(x):
+    _, hidden, y = hidden_of_either_side(x)
+    return grad(y, hidden, materialize_grads=True)
+
+
+def retained_after_a_branch(x):
+    _, hidden, y = hidden_of_either_side(x)
+    hidden.retain_grad()
+    y.backward()
+    return x if hidden.grad is None else hidden.grad
+
+
+def hooked_after_a_branch(x):
+    x, hidden, y = hidden_of_either_side(x)
+    hidden.register_hook(lambda seed: seed * 3)
+    return grad(y, x)
+
+
+def item_of_a_list(x):
+    last, states = states_of(x)
+    first = states[0]
+    return grad((last * first).sum(), first)
+
+
+def piece_that_is_read_twice(x):
+    pieces = leaf(x).split(2)
+    first = pieces[0]
+    return grad((first.sin() * pieces[0]).sum(), first)
+
+
+def result_of_the_round_before(x):
+    at = leaf(x[0])
+    energy = at.sin().sum()
+    for row in x:
+        (slope,) = grad(energy + at.square().sum(), at)
+        at = leaf(at - slope * row)
+        energy = at.sin().sum()
+    return at
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (made_in_a_branch, "another tensor"),
+        (retained_after_a_branch, "on a branch"),
+        (hooked_after_a_branch, "has a hook"),
+        (item_of_a_list, "another tensor"),
+        (piece_that_is_read_twice, "another tensor"),
+        (result_of_the_round_before, "another tensor"),
+    ],
+)
+def test_a_gradient_that_would_miss_uses_of_its_tensor_is_refused(model, message):
+    with pytest.raises(popgen.PopgenError, match=message):
+        popgen.export(model, (INPUTS[0],), dynamic_shapes=ROWS)
+
+
+@pytest.mark.parametrize("items_of", [lambda x: states_of(x)[1], lambda x: leaf(x).unbind()])
+def test_each_item_has_the_gradient_of_what_is_computed_from_it(items_of):
+    def model(x):
+        return torch.stack([grad(item.sin().sum(), item)[0] for item in items_of(x)])
+
+    result = popgen.export(model, (INPUTS[0],), dynamic_shapes=ROWS)
+    for x in INPUTS:
+        torch.testing.assert_close(result(x), model(x))

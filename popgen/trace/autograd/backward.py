@@ -21,11 +21,11 @@ def gradients(
     state, history = tracer.autograd, tensors.history_of(tracer)
     reached = history.ancestors(outputs)
     used = [source for source in dict.fromkeys(sources) if source in reached]
+    _refuse_earlier_rounds(tracer, reached, used)
+    _refuse_other_names(tracer, outputs, sources)
     if not used:
         return [None] * len(sources)
     _refuse_hooks(tracer, reached, used)
-    _refuse_earlier_rounds(tracer, reached, used)
-    _refuse_other_names(tracer, outputs, used)
     if transforms.has_saved_tensor_hooks():
         raise tensors.refusal(
             tracer, "a graph cannot run hooks on the tensors that autograd saves.", "Export without them."
@@ -47,7 +47,8 @@ def gradients(
 
 def _refuse_hooks(tracer: Tracer, reached: set[Value], sources: list[Value]) -> None:
     history = tensors.history_of(tracer)
-    if not history.ancestors(tracer.autograd.hooked & reached).isdisjoint(sources):
+    hooked = tracer.autograd.hooked.union(*map(history.namesakes, tracer.autograd.hooked))
+    if not history.ancestors(hooked & reached).isdisjoint(sources):
         raise tensors.refusal(
             tracer,
             "this gradient passes a tensor that has a hook, which a graph cannot run.",
@@ -71,17 +72,22 @@ def _refuse_earlier_rounds(tracer: Tracer, reached: set[Value], sources: list[Va
     history.after_loops(check)
 
 
-def _refuse_other_names(tracer: Tracer, outputs: Sequence[Value], sources: list[Value]) -> None:
-    """A variable that a branch or a loop assigns may still hold the tensor from before, and then has its gradient."""
-    history = tensors.history_of(tracer)
-    for source in sources:
-        record = history.records[source]
-        if record.join and not history.ancestors(outputs, around=source).isdisjoint(record.parents):
+def _refuse_other_names(tracer: Tracer, outputs: Sequence[Value], sources: Sequence[Value]) -> None:
+    """The graph has several values for one tensor that leaves a branch or a round, and each gets only its own uses."""
+    history, origin = tensors.history_of(tracer), tracer.here()
+
+    def check(_: Any = None) -> None:
+        if any(history.bypasses(outputs, source) for source in sources):
             raise tensors.refusal(
                 tracer,
-                "this gradient is for a variable that in some runs or rounds is another tensor which the result uses.",
-                "Give the variable a `clone()` of that tensor before the branch or the loop.",
+                "this gradient is for a variable or an item of a list that in some runs or rounds is another tensor "
+                "which the result uses.",
+                "Take it in the branch or the round that uses the tensor, or give the variable a `clone()` before it.",
+                origin,
             )
+
+    check()
+    history.after_loops(check)
 
 
 def _as_list(tracer: Tracer, given: Any) -> list[Any]:
@@ -192,6 +198,9 @@ def backward(
         chosen = [tensors.accumulator(tracer, tensor) for tensor in {id(one): one for one in inputs}.values()]
     reached = history.ancestors(roots)
     _refuse_hooks(tracer, reached, list(history.leaves))
+    for one in chosen:
+        if history.bypasses(roots, tensors.source(tracer, one.tensor)):
+            tensors.change(tracer, one, is_unknown=True)
     chosen = [one for one in chosen if tensors.source(tracer, one.tensor) in reached]
     for one in chosen:
         # Most models never read these, so only a read is refused.

@@ -57,6 +57,8 @@ class History:
         self._open: list[_Loop | None] = []
         self._outputs: dict[Any, Sequence[Value]] = {}
         self._earlier: dict[Value, Value] = {}
+        self._namesakes: dict[Value, list[Value]] = {}
+        self.packed: set[Value] = set()  # The items that were copied into a list of dynamic length.
         self.records: dict[Value, Record] = {}
         self.leaves: set[Value] = set()
         self.cut: set[Value] = set()  # Results under `no_grad` that would have a tangent in forward mode.
@@ -88,7 +90,26 @@ class History:
             if value.dtype.category >= FLOAT and any(parent in self.records for parent in candidates):
                 self.record(value, candidates, join)
 
+    def note_namesakes(self, value: Value, others: Iterable[Value]) -> None:
+        """In some runs, eager PyTorch has one tensor for `value` and for one of `others`."""
+        self._namesakes.setdefault(value, []).extend(others)
+
     # Questions
+
+    def namesakes(self, value: Value) -> set[Value]:
+        """The other values that may stand for the same tensor. A variable that a branch or a loop assigns has some."""
+        found, pending = {value}, [value]
+        while pending:
+            record = self.records.get(one := pending.pop())
+            new = {*self._namesakes.get(one, ()), *(record.parents if record and record.join else ())} - found
+            found |= new
+            pending += new
+        return found - {value}
+
+    def bypasses(self, outputs: Sequence[Value], source: Value) -> bool:
+        """Whether a part of the gradient of the tensor `source` may arrive at one of its namesakes."""
+        others = self.namesakes(source)
+        return bool(others) and not self.ancestors(outputs, around=source).isdisjoint(others)
 
     def identity(self, value: Value) -> Value:
         """The value that a tensor had before the writes that autograd did not see."""

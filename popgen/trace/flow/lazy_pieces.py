@@ -29,8 +29,13 @@ class Pieces:
             refuse_copy(self._tracer, "one has been changed")
         piece = self._cut(self._tensor, index)
         for _, other, twin, _ in self._made if isinstance(piece, Traced) else ():
-            if twin.place.scope.open and (is_dynamic(index) or is_dynamic(other) or index == other):
+            if not (is_dynamic(index) or is_dynamic(other) or index == other):
+                continue
+            if twin.place.scope.open:
                 piece.link(twin, partial(_are_equal, index, other))
+            if history := self._tracer.autograd.history:
+                history.note_namesakes(piece.place.value, [twin.place.value])
+                history.note_namesakes(twin.place.value, [piece.place.value])
         self._made.append((key, index, piece, _state(piece)))
         return piece
 

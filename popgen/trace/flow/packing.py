@@ -175,7 +175,10 @@ class Layout:
 
     def _one(self, item: Any) -> list[Any]:
         tracer = self.tracer
-        rows = [tracer.apply("unsqueeze", tracer.fresh(values.to_graph(tracer, leaf)), 0) for leaf in _leaves(item)]
+        leaves = [values.to_graph(tracer, leaf) for leaf in _leaves(item)]
+        if history := tracer.autograd.history:
+            history.packed.update(leaves)
+        rows = [tracer.apply("unsqueeze", tracer.fresh(leaf), 0) for leaf in leaves]
         return self._arrays(_layout_of_item(tracer, item), [tracer.apply("zeros", [1], torch.int64), *rows])
 
     def _arrays(self, other: Layout, arrays: list[Any]) -> list[Any]:
@@ -311,6 +314,8 @@ class Packed(Run):
                 sizes = [size_from(tracer, shapes[index, axis], n) for axis, n in enumerate(column.shape)]
                 count = math.prod(sizes)
                 row = tracer.apply("view", tracer.apply("narrow", data, 0, ends[index].item() - count, count), sizes)
+            if history := tracer.autograd.history:
+                history.note_namesakes(value := tracer.read(row), history.ancestors([value]) & history.packed)
             leaves.append(row if column.kind is torch.Tensor else values.as_kind(row.item(), column.kind))
         item = _filled(self.layout.form, iter(leaves))
         if self.give_up:
