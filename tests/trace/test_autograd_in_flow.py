@@ -204,3 +204,67 @@ def test_each_item_has_the_gradient_of_what_is_computed_from_it(items_of):
     result = popgen.export(model, (INPUTS[0],), dynamic_shapes=ROWS)
     for x in INPUTS:
         torch.testing.assert_close(result(x), model(x))
+
+
+def detaches_each_round(x):
+    state = torch.zeros(3)
+    for row in x:
+        state.detach_()
+        state = (state + row).tanh()
+    return state
+
+
+def detaches_one_of_two(x):
+    a = x * 2
+    b = a if x.sum() > 0 else a * 2
+    b.detach_()
+    return a + b + x
+
+
+def detaches_on_one_side(x):
+    y = x * 2
+    if x.sum() > 0:
+        y.detach_()
+    return y * x
+
+
+def detaches_under_a_view(x):
+    y = x * 2
+    first = y[0]
+    if x.sum() > 0:
+        y.detach_()
+    return y * first
+
+
+def detaches_every_third_round(x):
+    state = torch.zeros(3)
+    for step, row in enumerate(x):
+        if step % 3 == 0:
+            state.detach_()
+        state = (state + row).tanh()
+    return state
+
+
+def detaches_what_it_has_appended(x):
+    state, states = torch.zeros(3), []
+    for row in x:
+        state.detach_()
+        state = (state + row).tanh()
+        states.append(state)
+    return torch.stack(states)
+
+
+@pytest.mark.parametrize(
+    "function", [detaches_each_round, detaches_every_third_round, detaches_one_of_two, detaches_on_one_side]
+)
+def test_detaching_in_place_reaches_each_name_of_the_tensor(function):
+    gradient_agrees(function)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [(detaches_under_a_view, "on its base"), (detaches_what_it_has_appended, "in a later round")],
+)
+def test_detaching_in_place_is_refused_where_the_graph_would_lose_it(function, message):
+    with pytest.raises(popgen.PopgenError, match=message):
+        export_with_gradient(function)

@@ -48,6 +48,7 @@ class Autograd:
         self.hooked: set[Value] = set()
         self.declared: set[Value] = set()
         self.exchanged: dict[Any, Any] = {}  # The scope in which `requires_grad` of each place last changed.
+        self.detached: dict[Any, int] = {}  # The places that a subgraph has detached, with their changes before that.
         self.stopped: set[Any] = set()  # The places of results under `no_grad`.
         self.cut_views: list[tuple[Any, int]] = []  # The memory of each view in `History.cut`, and its writes then.
         self.primals: list[Value] = []  # Those of the calls of `jvp` that are running.

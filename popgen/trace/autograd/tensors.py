@@ -221,7 +221,15 @@ def detach_in_place(tracer: Tracer, tensor: Any) -> Any:
         return NotImplemented
     history, place = history_of(tracer), _original(tracer, tensor).place
     if (value := aliasing.read(tracer, place)) in history.records or tracer.autograd.is_outer:
-        _exchange(tracer, place, tracer.compute("detach", value))
+        detached = tracer.compute("detach", value)
+        aliasing.spoil_rivals(tracer, place.memory)
+        if place.scope is tracer.scope and not place.memory.roots:
+            _exchange(tracer, place, detached)
+        else:  # Only a write outlasts a subgraph, or shows a loop that an earlier round has kept the tensor.
+            tracer.trail.note(place, is_top=True)
+            place.value = detached
+            if place.scope is not tracer.scope:
+                tracer.autograd.detached.setdefault(place, place.changes)
     return tensor
 
 

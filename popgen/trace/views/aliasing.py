@@ -72,6 +72,7 @@ def _refresh(tracer: Tracer, place: Place) -> None:
 
 def _replay(tracer: Tracer, view: Place, base: Place) -> None:
     assert view.step
+    was_detached = view.seen <= tracer.autograd.detached.get(base, -1)
     view.seen = base.changes
     shared = layouts.shares_memory(tracer, view)
     if shared is False:
@@ -80,6 +81,8 @@ def _replay(tracer: Tracer, view: Place, base: Place) -> None:
     view.recipe = None
     if shared is None:
         view.value = Lost(f"{_unproven(view)}.")
+    elif was_detached:
+        view.value = Lost("a branch or a loop has called `detach_()` on its base, and a view keeps its gradient.")
     elif type(base.value) is Lost or layouts.is_identity(view):
         view.value, view.recipe = base.value, base.recipe
     else:
@@ -113,6 +116,12 @@ def spoil(tracer: Tracer, memory: Memory, give_up: Any) -> None:
         memory.spoiled = give_up
 
 
+def spoil_rivals(tracer: Tracer, memory: Memory) -> None:
+    """A change to a tensor reaches the others that it may be in some runs only."""
+    for rival in memory.rivals():
+        spoil(tracer, rival, rival.give_up or memory.give_up)
+
+
 def overwrite(tracer: Tracer, place: Place, value: Any) -> None:
     """Give a place the value that it has after a branch or a loop, whose own writes ended at this place."""
     latest(tracer, place)
@@ -125,8 +134,8 @@ def overwrite(tracer: Tracer, place: Place, value: Any) -> None:
 def write(tracer: Tracer, place: Place, value: Any, recipe: Recipe | None) -> None:
     """Give a place a new value of its own dtype and shape."""
     memory = place.memory
-    for rival in memory.rivals() if memory.roots or memory.sharers else ():
-        spoil(tracer, rival, rival.give_up or memory.give_up)
+    if memory.roots or memory.sharers:
+        spoil_rivals(tracer, memory)
     unsettled = tracer.unsettled.get(memory)
     extends = unsettled is not None and (place is unsettled or place.parent is unsettled) and _is_plain(tracer, place)
     if not extends:
