@@ -268,3 +268,23 @@ def test_detaching_in_place_reaches_each_name_of_the_tensor(function):
 def test_detaching_in_place_is_refused_where_the_graph_would_lose_it(function, message):
     with pytest.raises(popgen.PopgenError, match=message):
         export_with_gradient(function)
+
+
+class PopsFactor(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, factors):
+        ctx.factors = factors
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, seed):
+        return seed * ctx.factors.pop(), None
+
+
+def test_a_backward_that_changes_shared_state_is_refused():
+    def function(x):
+        factors = [2.0, 3.0]
+        return PopsFactor.apply(x, factors) + PopsFactor.apply(x.sin(), factors)
+
+    with pytest.raises(popgen.PopgenError, match="outside its `ctx`"):
+        export_with_gradient(function)

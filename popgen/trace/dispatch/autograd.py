@@ -16,6 +16,7 @@ from popgen.pytorch.operators import aten
 from popgen.pytorch.private import is_setup_context_defined
 from popgen.trace.dispatch import control_flow
 from popgen.trace.errors import Fix
+from popgen.trace.model.journal import Journal
 from popgen.trace.places import Place
 from popgen.trace.tensor import is_sparse
 from popgen.trace.tracer import Tracer
@@ -100,6 +101,21 @@ def _in_backward(tracer: Tracer) -> Iterator[None]:
         state.backward_depth -= 1
 
 
+@contextmanager
+def _without_effects(tracer: Tracer, function: Any, args: Sequence[Any]) -> Iterator[None]:
+    """`backward` is traced right after its `forward`. So the wrong code would see what it stores outside its `ctx`."""
+    journal = Journal()
+    tracer.watcher.unwatched(journal.watch, function, *args)
+    with tracer.watcher.journaling(journal):
+        yield
+    if tracer.watcher.unwatched(journal.changes):
+        raise tracer.refuse(
+            f"`{function.__name__}.backward` changes an object outside its `ctx`, which a graph cannot do.",
+            "Leave that out, or keep the state in `ctx`.",
+            Fix.GRADIENT,
+        )
+
+
 def _keep_apart(tracer: Tracer, output: Any) -> None:
     """`backward` may read a result, which has a gradient there, unlike an equal tensor that `forward` computed."""
     if history := tracer.autograd.history:
@@ -162,7 +178,8 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
             pairs = zip(given, context.output_grad_dtypes, strict=True)
             given = [seed.to(dtype) if seed is not None and dtype else seed for seed, dtype in pairs]
         backward = function.vjp if function.backward is torch.autograd.Function.backward else function.backward
-        returned = backward(context, *given)
+        with _without_effects(tracer, function, args):
+            returned = backward(context, *given)
         returned = returned if isinstance(returned, tuple) else (returned,)
         if len(returned) < len(args):
             raise tracer.refuse(
