@@ -126,6 +126,8 @@ GLOBAL_HOOKS = [
     getattr(*_slot("torch.nn.modules.module", f"_global_{name}"), {})
     for name in ("forward_hooks", "forward_pre_hooks", "forward_hooks_always_called", "forward_hooks_with_kwargs")
 ]
+PARAMETRIZATION_CACHE = _slot("torch.nn.utils.parametrize", "_cache")
+PARAMETRIZATION_CACHE_DEPTH = _slot("torch.nn.utils.parametrize", "_cache_enabled")
 BROADCAST_SHAPES = _slot("torch._refs", "_broadcast_shapes")
 VERIFY_BATCH_SIZE = _slot("torch.nn.functional", "_verify_batch_size")
 VERIFY_SPATIAL_SIZE = _slot("torch.nn.functional", "_verify_spatial_size")

@@ -309,8 +309,28 @@ def one_tensor_is_every_item(x):
     return torch.stack(out)
 
 
+NORMED = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(3, 3))
+
+
+def cached_parametrization(x):
+    state = torch.zeros(3)
+    with torch.nn.utils.parametrize.cached():
+        for r in x:
+            state = NORMED(state + r).tanh()
+    return state
+
+
+def parametrization_is_cached_on_one_side(x):
+    with torch.nn.utils.parametrize.cached():
+        if x.sum() > 0:
+            x = NORMED(x)
+        return NORMED(x)
+
+
 # With no round, these raise an error or have no items to stack.
 NEED_A_ROUND = [
+    cached_parametrization,
+    parametrization_is_cached_on_one_side,
     tuple_grows,
     list_is_added_to,
     filled_by_index,

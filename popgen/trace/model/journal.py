@@ -134,9 +134,11 @@ class Journal:
                 self._record(records.Accessed([(functools.partial(type, instance), setter)]))
 
     def watch_pytorch(self) -> None:
-        """Its settings, and the hooks that it calls for every module."""
+        """Its settings, the hooks that it calls for every module, and the weights of an open `parametrize.cached()`."""
         self._record_parts(accessors.SETTINGS)
         self.watch(*private.GLOBAL_HOOKS, are_owned=False)
+        if getattr(*private.PARAMETRIZATION_CACHE_DEPTH):
+            self.watch(getattr(*private.PARAMETRIZATION_CACHE), are_owned=False)
 
     def changes(self) -> list[Record]:
         """The records whose objects are no longer as they were saved."""
