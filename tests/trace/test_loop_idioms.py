@@ -327,8 +327,23 @@ def parametrization_is_cached_on_one_side(x):
         return NORMED(x)
 
 
+def old_constructor_takes_kept_indices(x):
+    order, kept = x[:, 0].argsort(stable=True), []
+    while order.numel() > 0:
+        kept.append(order[0].item())
+        order = order[1:][(x[order[1:]] - x[order[0]]).norm(dim=1) > 1.5]
+    return torch.LongTensor(kept)
+
+
+def old_constructors_take_sizes(x):
+    filled = torch.FloatTensor(x.size()).fill_(1), torch.Tensor(len(x), 2).zero_()
+    return *filled, torch.Tensor([len(x), 2]), torch.IntTensor(range(len(x))), torch.DoubleTensor(x[:, 0].tolist())
+
+
 # With no round, these raise an error or have no items to stack.
 NEED_A_ROUND = [
+    old_constructor_takes_kept_indices,
+    old_constructors_take_sizes,
     cached_parametrization,
     parametrization_is_cached_on_one_side,
     tuple_grows,

@@ -145,6 +145,22 @@ def _list(tracer: Tracer, original: Any, items: Any) -> Any:
     return NotImplemented if rows is None else rows.as_list() if original is list else as_tuple(rows)
 
 
+_TYPED = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
+
+
+@stands_for(torch.Tensor, *(getattr(torch, f"{name}Tensor") for name in _TYPED))
+def _typed_tensor(tracer: Tracer, original: Any, *args: Any, **kwargs: Any) -> Any:
+    """The old constructors, such as `torch.LongTensor`, take data or sizes, and no mode sees them read either."""
+    dtype = torch.get_default_dtype() if original is torch.Tensor else original.dtype
+    sizes = args[0] if len(args) == 1 and isinstance(args[0], torch.Size) else args
+    if kwargs:
+        return NotImplemented
+    if all(isinstance(size, int) for size in sizes):
+        return torch.empty(list(sizes), dtype=dtype) if any(map(is_dynamic, sizes)) else NotImplemented
+    is_data = len(args) == 1 and isinstance(args[0], list | tuple | range)
+    return torch.tensor(args[0], dtype=dtype) if is_data else NotImplemented
+
+
 @stands_for(*(getattr(heapq, name) for name in HEAP_FUNCTIONS))
 def _heap(tracer: Tracer, original: Any, heap: Any, *args: Any) -> Any:
     """These read the storage of a list directly."""
