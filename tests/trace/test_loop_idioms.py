@@ -340,8 +340,23 @@ def old_constructors_take_sizes(x):
     return *filled, torch.Tensor([len(x), 2]), torch.IntTensor(range(len(x))), torch.DoubleTensor(x[:, 0].tolist())
 
 
+def chunks_are_counted_from_a_size(x):
+    return torch.cat([piece - piece.mean(0) for piece in x.chunk(math.ceil(len(x) / 4))])
+
+
+def sections_are_counted_from_a_size(x):
+    return torch.stack([piece.sum(0) * len(piece) for piece in torch.tensor_split(x, len(x) // 2 + 2)])
+
+
+def fixed_axis_has_a_dynamic_count_of_chunks(x):
+    return torch.stack([piece.sum(1) for piece in x.chunk(len(x), dim=1)])
+
+
 # With no round, these raise an error or have no items to stack.
 NEED_A_ROUND = [
+    chunks_are_counted_from_a_size,
+    sections_are_counted_from_a_size,
+    fixed_axis_has_a_dynamic_count_of_chunks,
     old_constructor_takes_kept_indices,
     old_constructors_take_sizes,
     cached_parametrization,

@@ -42,7 +42,7 @@ _FROM_DATA = {torch.tensor: "data", torch.as_tensor: "data", torch.asarray: "obj
 _CUTTING = {
     getattr(holder, name)
     for holder in (torch, torch.Tensor)
-    for name in ("unbind", "split", "split_with_sizes", "chunk")
+    for name in ("unbind", "split", "split_with_sizes", "chunk", "tensor_split")
 }
 _NATIVE = (type(torch.add), type(torch.Tensor.add))
 _NUMBER_TYPES: dict[type, torch.dtype] = {bool: torch.bool, int: torch.int64}

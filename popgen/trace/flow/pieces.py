@@ -61,13 +61,36 @@ def _split(
 
 
 def _chunk(tracer: Tracer, input: Any, chunks: Any, dim: int = 0) -> Any:
-    if type(chunks) is not int or chunks < 2 or not input.dim() or not is_dynamic(input.shape[dim] % chunks):
+    if not input.dim() or not isinstance(chunks, int):
         return NotImplemented
     total = input.shape[dim]
-    size = (total + chunks - 1) // chunks
+    if is_dynamic(chunks):
+        _require_pieces(tracer, chunks, "chunk")
+    elif chunks < 2 or not is_dynamic(total % chunks):
+        return NotImplemented
+    size = (total + chunks - 1) // torch.sym_max(chunks, 1)
     # An empty axis gives as many empty pieces as were asked for.
     count = torch.sym_min(torch.sym_max((total + size - 1) // torch.sym_max(size, 1), (total == 0) * chunks), chunks)
     return _cut(tracer, input, dim, size, count, lambda: tuple(tracer.apply("chunk", input, chunks, dim)))
+
+
+def _tensor_split(tracer: Tracer, input: Any, sections: Any = None, dim: int = 0, **others: Any) -> Any:
+    if others or not input.dim() or not isinstance(sections, int) or not is_dynamic(sections):
+        return NotImplemented
+    _require_pieces(tracer, sections, "tensor_split")
+    size, longer = divmod(input.shape[dim], torch.sym_max(sections, 1))
+
+    def piece(whole: Any, index: Any) -> Any:
+        start, end = (at * size + torch.sym_min(at, longer) for at in (index, index + 1))
+        return tracer.apply("slice.Tensor", whole, dim, start, end)
+
+    return as_tuple(series_of(tracer, sections, Pieces(tracer, input, piece)))
+
+
+def _require_pieces(tracer: Tracer, count: Any, name: str) -> None:
+    some = count > 0
+    if not (tracer.guards.expect(some.node, RuntimeError) if is_dynamic(some) else some):
+        raise messages.failure(tracer, RuntimeError, name)
 
 
 _CUTTING: dict[str, Callable[..., Any]] = {
@@ -75,6 +98,7 @@ _CUTTING: dict[str, Callable[..., Any]] = {
     "split": _split,
     "split_with_sizes": _split,
     "chunk": _chunk,
+    "tensor_split": _tensor_split,
 }
 
 
