@@ -352,8 +352,20 @@ def fixed_axis_has_a_dynamic_count_of_chunks(x):
     return torch.stack([piece.sum(1) for piece in x.chunk(len(x), dim=1)])
 
 
+def rows_of_numbers_become_a_tensor(x):
+    spans = [[i, int(r.argmax())] for i, r in enumerate(x)]
+    scores = [(i, r[0].item() / 3) for i, r in enumerate(x)]
+    return (
+        torch.tensor(spans),
+        torch.tensor(scores),
+        torch.tensor(scores, dtype=torch.float64),
+        x.new_tensor(x.tolist()),
+    )
+
+
 # With no round, these raise an error or have no items to stack.
 NEED_A_ROUND = [
+    rows_of_numbers_become_a_tensor,
     chunks_are_counted_from_a_size,
     sections_are_counted_from_a_size,
     fixed_axis_has_a_dynamic_count_of_chunks,

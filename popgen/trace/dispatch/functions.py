@@ -159,6 +159,7 @@ def tensor_from(tracer: Tracer, data: Any, dtype: torch.dtype | None) -> Any:
             real = torch.tensor(data, dtype=dtype)
         return tracer.weights.constant(real)
     if isinstance(data, Unsized):
+        data = data.with_lists_as(lambda item: tensor_from(tracer, item, dtype))
         rows, holds_floats = data.stacked(), data.holds_floats()
         return tensor_from(tracer, rows, dtype or (torch.get_default_dtype() if holds_floats else None))
     dtype = dtype or _inferred(data)

@@ -181,6 +181,12 @@ class Series(Unsized):
     def holds_floats(self) -> bool:
         return [column.kind for column in self.packed().layout.columns] == [float]
 
+    def with_lists_as(self, convert: Callable[[Any], Any]) -> Any:
+        packed = self.packed()
+        if not isinstance(packed.layout.form, list | tuple):
+            return DynamicList([packed])
+        return DynamicList([Run(self.tracer, packed.count, lambda index: convert(packed.at(index))).packed()])
+
     def stacked(self) -> Any:
         return Run.handle_call(torch.stack, (self,), {})
 
@@ -316,6 +322,9 @@ class DynamicRange(Series):
 
     def holds_floats(self) -> bool:
         return False
+
+    def with_lists_as(self, convert: Callable[[Any], Any]) -> Any:
+        return self
 
     def stacked(self) -> Any:
         return torch.arange(self.length()) * self.step + self.start

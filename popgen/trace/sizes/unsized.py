@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 
@@ -25,6 +26,10 @@ class Unsized:
     def holds_floats(self) -> bool:
         """Whether the items are Python floats."""
         raise NotImplementedError
+
+    def with_lists_as(self, convert: Callable[[Any], Any]) -> Unsized:
+        """The same sequence, or if its items are lists or tuples, what `convert` makes of each."""
+        return self
 
     def stacked(self) -> Any:
         """The items, which are tensors or numbers, as the rows of one tensor."""
