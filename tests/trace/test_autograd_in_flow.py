@@ -288,3 +288,16 @@ def test_a_backward_that_changes_shared_state_is_refused():
 
     with pytest.raises(popgen.PopgenError, match="outside its `ctx`"):
         export_with_gradient(function)
+
+
+def test_a_total_that_starts_as_torch_tensor_is_added_to_in_place():
+    def function(x):
+        total, count, places = torch.tensor(0.0), torch.tensor(1), x.argmax(1).detach()
+        for row in x:
+            total += row.square().sum()
+            if row[0] > 0:
+                count += 1
+                places += 1
+        return total / count + x * places[:, None]
+
+    gradient_agrees(function)

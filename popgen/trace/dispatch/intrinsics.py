@@ -166,7 +166,12 @@ def _lift(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
 
 @_handles("detach_")
 def _detach(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
-    return NotImplemented if tracer.differentiating else bound[0]
+    """`torch.tensor` calls this on its result. As a detached view, that could not be written in a branch or a loop."""
+    if not tracer.differentiating:
+        return bound[0]
+    place = tracer.place(bound[0])
+    is_new = place.recipe and not (place.step or place.changes or place.memory.writes)
+    return bound[0] if is_new and place.value not in tracer.autograd.declared else NotImplemented
 
 
 @_handles("to", "type_as")

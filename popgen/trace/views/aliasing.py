@@ -201,7 +201,7 @@ def _write_back(tracer: Tracer, place: Place, value: Any, recipe: Recipe | None)
 
 def _require_own_scope(tracer: Tracer, detached: Place) -> None:
     """A subgraph hands on only the base of a view, and the gradient of a write through `detach` is not in that."""
-    if detached.scope is not tracer.scope and torch.is_grad_enabled():
+    if detached.scope is not tracer.scope and torch.is_grad_enabled() and detached.dtype.category >= FLOAT:
         raise tracer.refuse(
             "this writes to a detached view from outside the branch or the loop, whose gradient would be lost.",
             "Write to a `clone()`, or under `torch.no_grad()`.",
