@@ -241,7 +241,9 @@ class Traced(torch.Tensor):
 
     @data.setter
     def data(self, other: torch.Tensor) -> None:
-        tracer = self.tracer
+        tracer, place = self.tracer, self.tracer.place(other)
+        if place.parent is self.place and place.step and place.step.operator.family == "detach":
+            return  # `x.data += y` ends by giving `x` the data that it has.
         new = tracer.apply("detach", other)
         if tracer.differentiating and (new.place.dtype, new.place.shape) == (self.place.dtype, self.place.shape):
             new.place.value = aliasing.unnoticed(tracer, tracer.read(self), new.place.value)

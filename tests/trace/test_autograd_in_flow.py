@@ -6,8 +6,8 @@ from torch.autograd import grad
 from torch.nn import functional as F
 
 import popgen
+from tests.trace.checking import ROWS, agrees
 
-ROWS = ({0: "rows"},)
 INPUTS = [sign * torch.linspace(0.2, 1.5, count * 3).view(count, 3) for count in (5, 1, 2, 4) for sign in (1, -1)]
 
 
@@ -301,3 +301,24 @@ def test_a_total_that_starts_as_torch_tensor_is_added_to_in_place():
         return total / count + x * places[:, None]
 
     gradient_agrees(function)
+
+
+def test_data_is_changed_by_an_augmented_assignment_in_a_branch():
+    def function(x):
+        y = x * 2
+        if x.sum() > 0:
+            y.data += 1
+        return y
+
+    gradient_agrees(function)
+
+
+def test_the_data_of_a_weight_is_changed_by_an_augmented_assignment_in_a_loop():
+    class Adapts(torch.nn.Linear):
+        def forward(self, x):
+            for row in x:
+                self.bias.data *= 0.5
+                self.bias.data += row
+            return super().forward(x)
+
+    agrees(Adapts(3, 3), *INPUTS, dynamic_shapes=ROWS)
