@@ -322,3 +322,20 @@ def test_the_data_of_a_weight_is_changed_by_an_augmented_assignment_in_a_loop():
             return super().forward(x)
 
     agrees(Adapts(3, 3), *INPUTS, dynamic_shapes=ROWS)
+
+
+@pytest.mark.parametrize("measure", [torch.norm, lambda x: x.flatten().logcumsumexp(0)[-1]])
+def test_a_condition_from_a_lowering_with_a_subgraph_is_joined_later(measure):
+    def halved(x):
+        if measure(x) > 2:
+            return x / 2
+        return None
+
+    def function(x):
+        for _ in range(len(x) // 2):
+            smaller = halved(x)
+            x = x.sin() if smaller is None else smaller
+        return [x, x * 2][int(measure(x) > 1)]
+
+    agrees(function, *INPUTS, dynamic_shapes=ROWS)
+    gradient_agrees(function)

@@ -68,6 +68,8 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     if draws := operator.is_random and operator.argument(bound, "train") is not False:
         result, writes = tracer.once((result, writes))
     sources = [tracer.place(x) for x in flattened(bound) if type(x) not in PLAIN and isinstance(x, torch.Tensor)]
+    if tracer.flow.plan.replays_calls and not draws:
+        result, writes = tracer.once((result, writes), (operator.name, [source.value for source in sources]))
     is_unknown = writes or operator.written or draws or (sources and sources[0].recipe is None)
     fixed = None if is_unknown else tracer.recipes(bound)
     recipe = None if fixed is None else Recipe(partial(_run, operator), fixed)

@@ -117,6 +117,11 @@ class Flow(Failures):
 
     # Questions
 
+    @property
+    def awaits_question(self) -> bool:
+        """Whether code that runs again has not yet asked the question that it is run for."""
+        return bool(self._answers)
+
     def moot_answer(self, frame: FrameType, is_bool: bool) -> bool | None:
         """An answer for the test at which `frame` stands, if either would lead to the same."""
         if owner(frame.f_code.co_filename) == POPGEN:

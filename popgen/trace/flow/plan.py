@@ -28,6 +28,8 @@ class Plan:
         self.untraceable: set[type] = set()  # The autograd functions whose `forward` cannot be traced.
         self.aliasing: set[type] = set()  # Those whose result must share memory, which `symbolic` cannot.
         self.carried: dict[Key, Any] = {}  # What each loop carried when it was last traced.
+        # The builder shares no node that has a subgraph, so a condition from such a lowering is new each time.
+        self.replays_calls = False  # Whether code that runs again gets back the results of all its operators.
         self.has_branched_on_size = False
         self.traces = 0
         self.reruns = 0  # How many sides and loop bodies all traces have had.

@@ -35,6 +35,9 @@ class Split:
         region.sides[fork.is_late] += 2
         most = max(_MOST_SIDES >> plan.overflows, _MOST_LATE_SIDES)
         if len(region.answers) == _DEEPEST or region.sides[0] > most or region.sides[1] > _MOST_LATE_SIDES:
+            if flow.awaits_question and not plan.replays_calls:
+                plan.replays_calls = True
+                raise flow.send(Restart())
             plan.overflows += region.sides[0] > most
             plan.reasons.setdefault(fork.key, "there would be too many of them")
             plan.assumed.add(fork.key)
