@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from popgen.differentiate.reverse import Reverse, influences
+from popgen.differentiate.reverse import Reverse, influences, reads
 from popgen.errors import PopgenError
 from popgen.generated.runtime.fitting import filled
 from popgen.ir.builder import Builder
@@ -12,7 +12,7 @@ from popgen.ir.dtypes import FLOAT
 from popgen.ir.graph import Node, Program, Value
 from popgen.passes.rewrite import rewrite
 
-__all__ = ["gradients", "influences", "remove_gradient_marks"]
+__all__ = ["gradients", "influences", "reads", "remove_gradient_marks"]
 
 
 def gradients(

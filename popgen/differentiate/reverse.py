@@ -24,7 +24,7 @@ from popgen.ir.replay import replay
 Pairs = Iterable[tuple[Value | None, Value | None]]
 
 
-def _reads(node: Node) -> list[Value]:
+def reads(node: Node) -> list[Value]:
     """The values that gradients can flow to from the outputs of `node`."""
     if node.op == "custom_gradient":
         return [value for value in node.inputs[len(node.outputs) :] if value]
@@ -32,7 +32,7 @@ def _reads(node: Node) -> list[Value]:
         return []
     found = [value for value in node.inputs if value]
     for graph in node.subgraphs():
-        found += [*(value for inner in graph.nodes for value in _reads(inner)), *graph.outputs]
+        found += [*(value for inner in graph.nodes for value in reads(inner)), *graph.outputs]
     return list(dict.fromkeys(found))
 
 
@@ -41,7 +41,7 @@ def influences(graph: Graph, output: Value) -> set[Value]:
     found = {output}
     for node in reversed(graph.nodes):
         if any(value in found and value.dtype.category >= FLOAT for value in node.outputs):
-            found.update(_reads(node))
+            found.update(reads(node))
     return found
 
 
@@ -59,7 +59,7 @@ class Reverse:
     def gradients(self, nodes: list[Node], seeds: Pairs, sources: Sequence[Value]) -> list[Value]:
         active = set(sources)
         for node in nodes:
-            if not active.isdisjoint(_reads(node)):
+            if not active.isdisjoint(reads(node)):
                 active.update(value for value in node.outputs if value.dtype.category >= FLOAT)
         found: dict[Value, Value] = {}
         # A lowering may compute several formulas and pick one. PyTorch never sees the others, so their slopes must
@@ -76,7 +76,7 @@ class Reverse:
 
         accumulate(seeds)
         for node in reversed(nodes):
-            reached = [value for value in _reads(node) if value in active]
+            reached = [value for value in reads(node) if value in active]
             if reached and any(value in found for value in node.outputs):
                 self.ir.origin = node.origin
                 try:
@@ -104,7 +104,7 @@ class Reverse:
 
     def _backward(self, node: Node, given: list[Value]) -> Pairs:
         if node.op == "custom_gradient":
-            graph, arguments, copies = node.attributes["backward"], _reads(node), {}
+            graph, arguments, copies = node.attributes["backward"], reads(node), {}
             if self._is_repeatable:  # One that reads its own results must then read the copies that have this gradient.
                 pairs = zip(node.inputs, node.outputs, strict=False)
                 copies = {raw: copy for raw, copy in pairs if raw and raw.node and raw not in arguments}
@@ -157,7 +157,7 @@ class Reverse:
         tape = record_draws(self.ir, node)
         ir, loop = self.ir, Loop(node)
         others = (inner for inner in loop.body.nodes if not _picks_row(inner, reached))
-        inside = {value for inner in others for value in _reads(inner)} | set(loop.body.outputs)
+        inside = {value for inner in others for value in reads(inner)} | set(loop.body.outputs)
         captured = [value for value in reached if value in inside]
         flowing = [position for position, one in enumerate(loop.carried) if one.first.dtype.category >= FLOAT]
         carried = [loop.carried[position] for position in flowing]

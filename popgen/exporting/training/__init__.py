@@ -17,6 +17,7 @@ from popgen.exporting.arguments import Arguments
 from popgen.exporting.dynamic_shapes import inputs_of
 from popgen.exporting.exported import Exported
 from popgen.exporting.tracing import trace
+from popgen.exporting.training.idle import warn_of_idle
 from popgen.exporting.training.optimizers import Updater, check_optimizer, clipped
 from popgen.exporting.training.stepping import Stepper
 from popgen.ir.graph import Origin
@@ -147,6 +148,7 @@ def _add_update(
     captured: Capture, optimizer: torch.optim.Optimizer, max_grad_norm: float | None, chosen: rules.Rules
 ) -> Updater:
     program, trained = captured.program, _trained(captured, optimizer)
+    warn_of_idle(program, optimizer, trained)
     ir = chosen.builder(program)
     sources = [program.weights[name].value for name in trained]
     gradients = differentiate.gradients(ir, program.graph.outputs[0], sources, packages=chosen.packages)
