@@ -17,9 +17,9 @@ from popgen.exporting.arguments import Arguments
 from popgen.exporting.dynamic_shapes import inputs_of
 from popgen.exporting.exported import Exported
 from popgen.exporting.tracing import trace
-from popgen.exporting.training.idle import warn_of_idle
 from popgen.exporting.training.optimizers import Updater, check_optimizer, clipped
 from popgen.exporting.training.stepping import Stepper
+from popgen.exporting.training.usage import use_flags
 from popgen.ir.graph import Origin
 from popgen.pytorch import hooks
 from popgen.targets import writing
@@ -148,9 +148,9 @@ def _add_update(
     captured: Capture, optimizer: torch.optim.Optimizer, max_grad_norm: float | None, chosen: rules.Rules
 ) -> Updater:
     program, trained = captured.program, _trained(captured, optimizer)
-    warn_of_idle(program, optimizer, trained)
     ir = chosen.builder(program)
     sources = [program.weights[name].value for name in trained]
+    flags = dict(zip(trained, use_flags(ir, program.graph.outputs[0], sources), strict=True))
     gradients = differentiate.gradients(ir, program.graph.outputs[0], sources, packages=chosen.packages)
     ir.origin = len(program.origins)
     program.origins.append(Origin(type(optimizer).__name__, "optimizer"))
@@ -161,7 +161,7 @@ def _add_update(
     for (name, (parameter, index)), source, gradient in zip(trained.items(), sources, gradients, strict=True):
         program.weights[name].pinned = True
         # The model may have written the parameter itself.
-        updater.update(name, parameter, index, outputs.get(f"{name}.updated", source), gradient)
+        updater.update(name, parameter, index, outputs.get(f"{name}.updated", source), gradient, flags[name])
     outputs |= {f"{name}.updated": value for name, value in updater.updated.items()}
     program.output_names, program.graph.outputs = list(outputs), list(outputs.values())
     differentiate.remove_gradient_marks(program)

@@ -45,8 +45,7 @@ class Updater:
         self.ir, self._optimizer = ir, optimizer
         self.updated: dict[str, Value] = {}
         self._taken = max((int(state.get("step", 0)) for state in optimizer.state.values()), default=0)
-        self._step = self._store(STEP, torch.tensor(self._taken))
-        self.updated[STEP] = op.add(ir, self._step, 1)
+        self.updated[STEP] = op.add(ir, self._store(STEP, torch.tensor(self._taken)), 1)
         groups = optimizer.param_groups
         self.rates = ["optimizer.lr"] if len(groups) == 1 else [f"optimizer.lr.{i}" for i in range(len(groups))]
         is_double = any(one.dtype == torch.float64 for group in groups for one in group["params"])
@@ -67,8 +66,29 @@ class Updater:
         key = f"optimizer.{slot}.{name}"
         return key, self._store(key, torch.zeros_like(parameter) if tensor is None else tensor)
 
-    def update(self, name: str, parameter: torch.Tensor, index: int, value: Value, gradient: Value) -> None:
-        """`index` is that of the parameter's group."""
+    def update(
+        self, name: str, parameter: torch.Tensor, index: int, value: Value, gradient: Value, is_used: Value | None
+    ) -> None:
+        """`index` is that of the parameter's group. With `is_used`, nothing changes in a step where that is false."""
+        ir, count = self.ir, len(self.updated)
+        self._update(name, parameter, index, value, gradient, is_used is not None)
+        for key in list(self.updated)[count:] if is_used else ():
+            before = value if key == name else ir.program.weights[key].value
+            self.updated[key] = op.where(ir, is_used, self.updated[key], before)
+
+    def _steps(self, name: str, parameter: torch.Tensor, may_skip: bool) -> Value:
+        """How many steps the parameter will have had after this one. A step in which it is unused does not count."""
+        taken = int(self._optimizer.state.get(parameter, {}).get("step", 0))
+        if not may_skip:
+            steps: Value = op.sub(self.ir, self.updated[STEP], self._taken - taken)
+            return steps
+        key = f"{STEP}.{name}"
+        self.updated[key] = op.add(self.ir, self._store(key, torch.tensor(taken)), 1)
+        return self.updated[key]
+
+    def _update(
+        self, name: str, parameter: torch.Tensor, index: int, value: Value, gradient: Value, may_skip: bool
+    ) -> None:
         ir, group = self.ir, self._optimizer.param_groups[index]
         rate = ir.tensor(ir.program.weights[self.rates[index]].value, DType.float64)
         if group["maximize"]:
@@ -78,22 +98,26 @@ class Updater:
         elif decay:
             gradient = op.add(ir, gradient, op.mul(ir, value, decay))
         rule = self._sgd if isinstance(self._optimizer, torch.optim.SGD) else self._adam
-        self.updated[name] = op.sub(ir, value, rule(name, parameter, group, gradient, rate))
+        self.updated[name] = op.sub(ir, value, rule(name, parameter, group, gradient, rate, may_skip))
 
-    def _sgd(self, name: str, parameter: torch.Tensor, group: Group, gradient: Value, rate: Value) -> Value:
+    def _sgd(
+        self, name: str, parameter: torch.Tensor, group: Group, gradient: Value, rate: Value, may_skip: bool
+    ) -> Value:
         ir, momentum = self.ir, float(group["momentum"])
         if momentum:
             key, velocity = self._slot(name, parameter, "momentum_buffer")
             push = prelude.alpha(ir, gradient, 1 - float(group["dampening"]))
             if group["dampening"] and self._optimizer.state.get(parameter, {}).get("momentum_buffer") is None:
                 # The first gradient is not dampened.
-                push = op.where(ir, op.equal(ir, self._step, self._taken), gradient, push)
+                push = op.where(ir, op.equal(ir, self._steps(name, parameter, may_skip), 1), gradient, push)
             velocity = self.updated[key] = op.add(ir, op.mul(ir, velocity, momentum), push)
             gradient = op.add(ir, gradient, op.mul(ir, velocity, momentum)) if group["nesterov"] else velocity
         change: Value = op.mul(ir, gradient, ir.tensor(rate, gradient.dtype))
         return change
 
-    def _adam(self, name: str, parameter: torch.Tensor, group: Group, gradient: Value, rate: Value) -> Value:
+    def _adam(
+        self, name: str, parameter: torch.Tensor, group: Group, gradient: Value, rate: Value, may_skip: bool
+    ) -> Value:
         ir, dtype, (first, second) = self.ir, gradient.dtype, map(float, group["betas"])
 
         def averaged(slot: str, beta: float, news: Value) -> Value:
@@ -108,10 +132,8 @@ class Updater:
         if group["amsgrad"]:
             key, peak = self._slot(name, parameter, "max_exp_avg_sq")
             square = self.updated[key] = op.max(ir, peak, square)
-        # A parameter that had no gradient in earlier steps has its own, lower count.
-        behind = self._taken - int(self._optimizer.state.get(parameter, {}).get("step", 0))
-        steps = ir.tensor(op.sub(ir, self.updated[STEP], behind), DType.float64)
-        # Both bias corrections go into scalars, which all parameters share.
+        steps = ir.tensor(self._steps(name, parameter, may_skip), DType.float64)
+        # Both bias corrections go into scalars, which parameters with one count share.
         root = op.sqrt(ir, op.sub(ir, 1.0, op.pow(ir, second, steps)))
         size = op.div(ir, op.mul(ir, rate, root), op.sub(ir, 1.0, op.pow(ir, first, steps)))
         divisor = op.add(ir, op.sqrt(ir, square), ir.tensor(op.mul(ir, root, float(group["eps"])), dtype))
