@@ -339,3 +339,35 @@ def test_a_condition_from_a_lowering_with_a_subgraph_is_joined_later(measure):
 
     agrees(function, *INPUTS, dynamic_shapes=ROWS)
     gradient_agrees(function)
+
+
+class Logs(torch.autograd.Function):
+    calls = 0
+
+    @staticmethod
+    def forward(ctx, x, log):
+        ctx.log = log
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, seed):
+        ctx.log.append(seed)
+        Logs.calls += 1
+        return seed * 2, None
+
+
+def test_the_forward_pass_does_not_see_what_a_backward_logs():
+    def function(x):
+        log = []
+        return Logs.apply(ChoosesFactor.apply(x), log) * (1 + len(log))
+
+    gradient_agrees(function)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: Logs.apply(Logs.apply(x, []), []), lambda x: torch.stack([Logs.apply(row, []) for row in x])],
+)
+def test_a_backward_that_counts_in_its_class_is_refused_if_it_runs_again(function):
+    with pytest.raises(popgen.PopgenError, match="outside its `ctx`"):
+        export_with_gradient(function)

@@ -44,6 +44,7 @@ class Autograd:
         self.has_enabled_grad = False
         self.has_custom_functions = False
         self.backward_depth = 0
+        self.backward_journals: list[Any] = []  # What each custom `backward` so far could reach.
         self.accumulators: dict[int, Accumulator] = {}
         self.hooked: set[Value] = set()
         self.declared: set[Value] = set()

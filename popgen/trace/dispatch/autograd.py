@@ -103,17 +103,23 @@ def _in_backward(tracer: Tracer) -> Iterator[None]:
 
 @contextmanager
 def _without_effects(tracer: Tracer, function: Any, args: Sequence[Any]) -> Iterator[None]:
-    """`backward` is traced right after its `forward`. So the wrong code would see what it stores outside its `ctx`."""
-    journal = Journal()
+    """`backward` is traced right after its `forward`, so what it stores outside its `ctx` is undone.
+
+    That is exact unless code that runs after it can see the change: the `backward` of an earlier call or round, or a
+    model that takes the gradient itself.
+    """
+    journal, state = Journal(), tracer.autograd
     tracer.watcher.unwatched(journal.watch, function, *args)
     with tracer.watcher.journaling(journal):
         yield
-    if tracer.watcher.unwatched(journal.changes):
-        raise tracer.refuse(
-            f"`{function.__name__}.backward` changes an object outside its `ctx`, which a graph cannot do.",
-            "Leave that out, or keep the state in `ctx`.",
-            Fix.GRADIENT,
-        )
+    for record in tracer.watcher.unwatched(journal.restore):
+        if state.history or tracer.flow.rounds or any(one.may_reach(record) for one in state.backward_journals):
+            raise tracer.refuse(
+                f"`{function.__name__}.backward` changes an object outside its `ctx` that later code can read.",
+                "Leave that out, or keep the state in `ctx`.",
+                Fix.GRADIENT,
+            )
+    state.backward_journals.append(journal)
 
 
 def _keep_apart(tracer: Tracer, output: Any) -> None:

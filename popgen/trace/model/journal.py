@@ -140,6 +140,12 @@ class Journal:
         if getattr(*private.PARAMETRIZATION_CACHE_DEPTH):
             self.watch(getattr(*private.PARAMETRIZATION_CACHE), are_owned=False)
 
+    def may_reach(self, record: Record) -> bool:
+        """Whether the state that another journal has recorded is watched here too."""
+        if isinstance(record, records.Name):
+            return (id(record.holder[0]), record.holder[1]) in self._names
+        return isinstance(record, records.Accessed) or id(record.holder) in self.seen
+
     def changes(self) -> list[Record]:
         """The records whose objects are no longer as they were saved."""
         if any(self._empty):
