@@ -49,7 +49,7 @@ def accepted(calls: Sequence[Callable[[], object]]) -> list[bool]:
     answers: list[bool] = []
     while len(answers) < len(calls):
         reading, writing = os.pipe()
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # It warns of other threads.
+        with warnings.catch_warnings(action="ignore"):  # Python and JAX warn of threads that the child never uses.
             child = os.fork()
         if not child:
             _answer(calls[len(answers) :], writing)
