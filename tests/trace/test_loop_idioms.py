@@ -438,3 +438,12 @@ def test_an_item_that_was_never_filled_fails_the_run():
     result = agrees(model, *rows(4, 2), dynamic_shapes=ROWS)
     with pytest.raises(popgen.PopgenError):
         result(*rows(3))
+
+
+@pytest.mark.parametrize("join", [torch.vstack, torch.row_stack, torch.hstack, torch.dstack, torch.column_stack])
+@pytest.mark.parametrize("shape", [(), (3,), (3, 1), (1, 3, 1)])
+def test_each_way_to_stack_takes_a_list_of_dynamic_length(join, shape):
+    def model(x):
+        return join([(row * i).view(shape) if shape else row.sum() for i, row in enumerate(x)])
+
+    agrees(model, *rows(4, 1, 7), dynamic_shapes=ROWS)

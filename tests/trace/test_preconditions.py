@@ -197,7 +197,10 @@ def test_result_that_depends_on_the_message_is_refused():
         popgen.export(model, tuple(rows(5)), dynamic_shapes=ROWS)
 
 
-@pytest.mark.parametrize("join", [torch.cat, torch.stack, torch.vstack, torch.hstack, nn.utils.rnn.pad_sequence])
+@pytest.mark.parametrize(
+    "join",
+    [torch.cat, torch.stack, torch.vstack, torch.hstack, torch.dstack, torch.column_stack, nn.utils.rnn.pad_sequence],
+)
 def test_a_join_of_an_empty_list_raises_the_class_that_pytorch_does(join):
     def model(x):
         try:

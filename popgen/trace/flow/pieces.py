@@ -165,15 +165,16 @@ _JOINING: dict[Any, Callable[..., Any]] = {
     torch.stack: _stack,
     **dict.fromkeys((torch.cat, torch.concat, torch.concatenate), _cat),
     private.pad_sequence: _pad_sequence,
-    torch.vstack: lambda tensors: _cat(_each(tensors, torch.atleast_2d), if_empty=RuntimeError),
-    torch.hstack: lambda tensors: _cat(
-        _each(tensors, torch.atleast_1d), int(tensors.packed().at(0).dim() > 1), if_empty=RuntimeError
-    ),
+    **dict.fromkeys((torch.vstack, torch.row_stack), lambda tensors: _cat_each(tensors, torch.atleast_2d, 0)),
+    torch.hstack: lambda tensors: _cat_each(tensors, torch.atleast_1d, int(tensors.packed().at(0).dim() > 1)),
+    torch.dstack: lambda tensors: _cat_each(tensors, torch.atleast_3d, 2),
+    torch.column_stack: lambda tensors: _cat_each(tensors, lambda x: x if x.dim() > 1 else x.reshape(x.numel(), 1), 1),
 }
 
 
-def _each(items: Series, function: Callable[[Any], Any]) -> Any:
-    return series_of(items.tracer, items.length(), lambda index: function(items.at(index)))
+def _cat_each(items: Series, shaped: Callable[[Any], Any], dim: int) -> Any:
+    pieces = series_of(items.tracer, items.length(), lambda index: shaped(items.at(index)))
+    return _cat(pieces, dim, if_empty=RuntimeError)
 
 
 def take(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
