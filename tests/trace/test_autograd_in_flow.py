@@ -371,3 +371,18 @@ def test_the_forward_pass_does_not_see_what_a_backward_logs():
 def test_a_backward_that_counts_in_its_class_is_refused_if_it_runs_again(function):
     with pytest.raises(popgen.PopgenError, match="outside its `ctx`"):
         export_with_gradient(function)
+
+
+@pytest.mark.parametrize("before", [False, True])
+@pytest.mark.parametrize("ask", [lambda y: y.requires_grad, lambda y: y.grad_fn is not None])
+def test_a_question_about_the_result_of_a_tensor_that_a_branch_has_switched_is_refused(before, ask):
+    @torch.enable_grad()
+    def function(x):
+        z = x.detach().clone().requires_grad_(before)
+        if x.sum() > 0:
+            z.requires_grad_(not before)
+        y = z * 2
+        return y * 2 if ask(y) else y
+
+    with pytest.raises(popgen.PopgenError, match="a tensor that this one is computed from"):
+        popgen.export(function, (INPUTS[0],), dynamic_shapes=ROWS)

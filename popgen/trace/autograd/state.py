@@ -49,6 +49,7 @@ class Autograd:
         self.hooked: set[Value] = set()
         self.declared: set[Value] = set()
         self.exchanged: dict[Any, Any] = {}  # The scope in which `requires_grad` of each place last changed.
+        self.doubted: dict[Value, Any] = {}  # The same for the value that it had, if it is older than that scope.
         self.detached: dict[Any, int] = {}  # The places that a subgraph has detached, with their changes before that.
         self.stopped: set[Any] = set()  # The places of results under `no_grad`.
         self.cut_views: list[tuple[Any, int]] = []  # The memory of each view in `History.cut`, and its writes then.

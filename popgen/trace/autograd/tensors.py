@@ -95,6 +95,7 @@ def get_requires_grad(tracer: Tracer, tensor: Any) -> bool:
     tensor = _original(tracer, tensor)
     _refuse_undone(tracer, tensor.place)
     value, leaves = tracer.read(tensor), frozenset(history.leaves)
+    _refuse_doubted(tracer, value)
     answer = history.reaches([value], leaves, _JOINS)
     if answer is False and (base := _base_without_grad_mode(tracer, tensor.place)):
         return get_requires_grad(tracer, tracer.wrap(base))
@@ -123,6 +124,7 @@ def is_leaf(tracer: Tracer, tensor: Any) -> bool:
     if not hasattr(tensor, "place") and not tensor.is_leaf:
         return False
     history, value = history_of(tracer), source(tracer, tensor)
+    _refuse_doubted(tracer, value)
     if value in history.leaves or not may_require_grad(tracer, value) or not get_requires_grad(tracer, tensor):
         return True
     if history.records[value].join:
@@ -195,15 +197,27 @@ def set_requires_grad(tracer: Tracer, tensor: Any, requires_grad: bool = True) -
 def _exchange(tracer: Tracer, place: Place, value: Value) -> None:
     """Give a place an equal value with another history. This is no write, so views and inputs do not notice it."""
     tracer.trail.note(place)
+    if place.scope is not tracer.scope:
+        tracer.autograd.doubted[history_of(tracer).record(place.value, [])] = tracer.scope
     place.value, tracer.autograd.exchanged[place] = value, tracer.scope
 
 
 def _refuse_undone(tracer: Tracer, place: Place) -> None:
     """What a subgraph exchanges for a tensor from outside ends with that subgraph."""
-    scope = tracer.autograd.exchanged.get(place)
+    _refuse_if_ended(tracer, tracer.autograd.exchanged.get(place), "this tensor")
+
+
+def _refuse_doubted(tracer: Tracer, value: Value) -> None:
+    """Whether a result requires a gradient is not known either, if such a tensor went into it."""
+    doubted, history = tracer.autograd.doubted, history_of(tracer)
+    for one in doubted.keys() & history.ancestors([value]) if doubted and value not in history.leaves else ():
+        _refuse_if_ended(tracer, doubted[one], "a tensor that this one is computed from")
+
+
+def _refuse_if_ended(tracer: Tracer, scope: Any, subject: str) -> None:
     while scope and not scope.open:
         if (scope := scope.outer) is tracer.scope:
-            problem = "an earlier branch or loop has changed `requires_grad` of this tensor."
+            problem = f"an earlier branch or loop has changed `requires_grad` of {subject}."
             raise refusal(tracer, problem, "Change it before the branch or the loop.")
 
 
