@@ -10,7 +10,7 @@ import torch
 from popgen._extras import require
 from popgen._files import scratch
 from popgen.errors import PopgenError
-from popgen.exporting.running.sessions import tensor_of
+from popgen.exporting.running.arrays import tensor_of
 from popgen.ir.dtypes import DType
 from popgen.passes.rewriting import Conversion
 from popgen.targets import writing

@@ -11,6 +11,7 @@ import torch
 
 from popgen._files import scratch
 from popgen.errors import PopgenError
+from popgen.exporting.running.arrays import tensor_of
 from popgen.ir.dtypes import WHOLE_BYTES, DType
 from popgen.passes.rewriting import Conversion, Target
 from popgen.passes.rewriting.references import Reference
@@ -42,15 +43,6 @@ def new_session(conversion: Conversion) -> Session:
     from popgen.exporting.running.onnx_session import OnnxSession  # It imports onnxruntime.
 
     return OnnxSession(conversion)
-
-
-def tensor_of(result: Any) -> torch.Tensor:
-    """A copy. PyTorch takes only one of NumPy's spellings of a dtype: not `ulonglong`, nor another byte order."""
-    array = numpy.asarray(result)
-    array = array.astype(array.dtype.name, order="C").view(array.dtype.name)
-    if array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.view(numpy.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
 
 
 class _TargetSession:
