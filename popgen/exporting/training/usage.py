@@ -93,9 +93,10 @@ class _Tracker:
         with appending(self._ir, loop.body):
             self.walk(loop.body)
             lasts = [self.mask(self.of(values)) for values in ends]
-        for one, first, inner, last in zip([*carried, *collected], firsts, inners, lasts, strict=True):
+        results = [one.result for one in carried] + [one.result for one in collected]
+        for result, first, inner, last in zip(results, firsts, inners, lasts, strict=True):
             loop.carried.append(Carried(first, inner, last, self._new_mask(node)))
-            self._uses[one.result] = _Uses(0, (loop.carried[-1].result,))
+            self._uses[result] = _Uses(0, (loop.carried[-1].result,))
         loop.store()
 
     def _new_mask(self, node: Node) -> Value:
