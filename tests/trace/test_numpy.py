@@ -100,3 +100,11 @@ def test_an_array_of_tensors_is_no_argument():
     for other, problem in [(held, "holds a tensor"), (np.array([None]), "is fixed in the graph")]:
         with pytest.raises(popgen.PopgenError, match=problem):
             result(*rows(2), other)
+
+
+@pytest.mark.parametrize("compare", [lambda a, b: a == b, lambda a, b: a != b])
+def test_a_shape_is_compared_with_an_array_axis_by_axis(compare):
+    def model(x):
+        return x * (1 + int(compare(x.shape, np.array([2, 3])).sum()))
+
+    assert not agrees(model, *rows(2, 3, 1), dynamic_shapes=ROWS).assumptions

@@ -284,12 +284,12 @@ class _DynamicShape(tuple[Any, ...]):
 
     def __eq__(self, other: object) -> Any:
         """One question in place of one for each axis."""
-        if not isinstance(other, tuple) or len(self) != len(other):
-            return False
-        return reduce(operator.and_, (a == b for a, b in zip(self, other, strict=True)), True)
+        if not isinstance(other, tuple):
+            return NotImplemented
+        return len(self) == len(other) and reduce(operator.and_, map(operator.eq, self, other), True)
 
     def __ne__(self, other: object) -> Any:
-        return opposite(self == other)
+        return opposite(self == other) if isinstance(other, tuple) else NotImplemented
 
     def __repr__(self) -> str:
         return f"torch.Size({list(self)})"
