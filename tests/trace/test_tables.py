@@ -78,3 +78,13 @@ def test_a_key_that_a_counter_has_stored_is_found(key, sizes):
         return x * (1 + collections.Counter([key(len(x) % 2)])[key(len(x))])
 
     agrees(model, *rows(*sizes), dynamic_shapes=ROWS)
+
+
+def test_a_stored_key_is_found_alike_whatever_its_hash():
+    """A small table has eight slots, so a key's two hashes often lead to the same one."""
+    for tag in range(40):
+
+        def model(x, tag=tag):
+            return x * (1 + collections.Counter([(len(x) % 2, tag)])[len(x), tag])
+
+        assert not agrees(model, *rows(1, 2, 3), dynamic_shapes=ROWS).assumptions

@@ -68,8 +68,21 @@ def find(keys: Iterable[Any], key: Any) -> Any:
         found = half if is_in_half else found[len(half) :]
     stored = found[0][0]
     # Code that is not rewritten, such as that of `Counter`, has stored a dynamic key by the hash of its plain value.
-    is_plain = isinstance(keys, dict | set | frozenset) and is_dynamic_key(stored) and stored not in keys
-    return _plain_key(stored) if is_plain else stored
+    is_plain = isinstance(keys, dict | set | frozenset) and is_dynamic_key(stored) and _Probe(stored) not in keys
+    return plain_key if is_plain and (plain_key := _plain_key(stored)) in keys else stored
+
+
+class _Probe:
+    """Finds a key only under its present hash. The key itself is also found under another, if their slots collide."""
+
+    def __init__(self, key: Any) -> None:
+        self._key = key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self._key
 
 
 def _plain_key(key: Any) -> Any:
