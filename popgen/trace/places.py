@@ -48,13 +48,14 @@ class Memory:
 
     A result of a branch or a loop may be the memory of an earlier tensor in one run, and not in another. `roots` has
     all the memories that it may be. A write to one of two memories that have a root in common spoils the other: reading
-    that calls `spoiled`, which is the `give_up` of the branch or the loop.
+    that calls `spoiled`, which is the `give_up` of the branch or the loop. The items of a list lie in one memory, which
+    `has_repeats` if two of them may be one tensor. It is then its own rival.
     """
 
-    __slots__ = ("give_up", "roots", "scope", "sharers", "spoiled", "writes")
+    __slots__ = ("give_up", "has_repeats", "roots", "scope", "sharers", "spoiled", "writes")
 
     def __init__(self, scope: Scope) -> None:
-        self.scope, self.writes = scope, 0
+        self.scope, self.writes, self.has_repeats = scope, 0, False
         self.roots: tuple[Memory, ...] = ()
         self.sharers: tuple[Memory, ...] = ()
         self.give_up: Callable[[], NoReturn] | None = None
@@ -70,9 +71,9 @@ class Memory:
         return (self, *self.roots)
 
     def rivals(self) -> list[Memory]:
-        """The other memories that may be this one."""
+        """The memories that a write to this one may change unseen."""
         found = {other: None for root in self.candidates() for other in (root, *root.sharers)}
-        return [other for other in found if other is not self]
+        return [other for other in found if other is not self or self.has_repeats]
 
 
 class Place:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NoReturn
@@ -13,12 +13,13 @@ import torch
 from popgen.trace.errors import Signal
 from popgen.trace.flow import eithers, series, values
 from popgen.trace.flow.packing import Layout, Packed, Run, shared_parts, with_runs_packed
+from popgen.trace.flow.sharing import Sharing
 from popgen.trace.flow.stores import Stores
 from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
 from popgen.trace.model import objects, records
 from popgen.trace.model.journal import Journal
 from popgen.trace.model.records import ABSENT, Record
-from popgen.trace.places import Lost, Memory, Place
+from popgen.trace.places import Lost, Place
 from popgen.trace.sizes.text import Text
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing
@@ -159,8 +160,10 @@ class Carrier:
         for record, earlier in self._gathered.items():
             self._stores.write(record, [earlier])
 
-    def leave(self, results: list[Any], appended: dict[Record, Packed], is_peeled: bool) -> None:
-        self._install(results, lambda one: [one.first, one.last])
+    def leave(self, results: list[Any], appended: dict[Record, Packed], sharing: Sharing, is_peeled: bool) -> None:
+        for layout in filter(None, self._whole.values()):
+            layout.memories = sharing.of_items(layout.memories)
+        self._install(results, lambda one: sharing.in_any_round([one.inner.place.memory]))
         # A container that each round makes anew may now be the one from before the loop, or an item of a list.
         for (record, name), first in self._starts.items() if not is_peeled or self._gathered or self._whole else ():
             reason = f"{self._stores.name_of(record, name)} is changed after the loop, and may have another name"
@@ -173,7 +176,7 @@ class Carrier:
             for one in (grown.first, grown.value) if isinstance(grown.first, list) else ():
                 self._tracer.flow.copies.freeze(one, partial(self._give_up, reason))
 
-    def _install(self, given: list[Any], may_be: Any) -> None:
+    def _install(self, given: list[Any], may_be: Callable[[Carried], list[Any]]) -> None:
         tracer = self._tracer
         for one, value in zip(self.carried, given, strict=True):
             if type(one.first) is Place:
@@ -192,7 +195,7 @@ class Carrier:
         for record, layout in self._whole.items():
             assert layout
             arrays = [one.inner for path, one in self._carried.items() if path[0] is record]
-            states[record] = [Packed(layout, arrays, self._give_up)]
+            states[record] = [layout.unpack(arrays, self._give_up)]
         for record, state in states.items():
             self._stores.write(record, state)
 
@@ -230,7 +233,7 @@ class Carrier:
         for record in (*self._gathered, *self._whole):
             self._compare_shared_parts(record)
         if self._is_settled:
-            self._require_own_memory(written)
+            self.sharing().require_own_memory(written)
         return self._is_settled
 
     def _compare_shared_parts(self, record: Record) -> None:
@@ -399,33 +402,13 @@ class Carrier:
         layout.unreadable = self._unreadable.get(record, layout.unreadable)
         return layout
 
-    def _require_own_memory(self, written: list[Place]) -> None:
-        """A write in one round must not reach what an earlier round has left under another name."""
+    def sharing(self) -> Sharing:
+        """Call this in the body, once it has run."""
         place_of = self._tracer.place
-        tensors = [one for one in self.carried if values.kind_of(one.first) is torch.Tensor]
-        changed = {place.memory for place in written}
-        for one in tensors:
-            inner, last = one.inner.place.memory, place_of(one.last).memory
-            others = {x for other in tensors if other is not one for x in place_of(other.last).memory.candidates()}
-            reached = {x for x in last.candidates() if x in others or self._is_earlier(x)}
-            shared = reached.difference(inner.candidates()) | ({inner} & others)
-            if shared and (inner in changed or shared & changed):
-                self._give_up("it writes in place to a tensor that an earlier round has left under another name")
-        for layout in filter(None, self._whole.values()):
-            self.require_unwritten(layout.memories, written)
-
-    def _is_earlier(self, memory: Memory) -> bool:
-        """Whether a memory was there at the start of the round."""
-        inners = (one.inner.place.memory for one in self.carried if values.kind_of(one.first) is torch.Tensor)
-        return (memory.scope is not self._tracer.scope and memory.scope.open) or memory in inners
-
-    def require_unwritten(self, memories: Iterable[Memory], written: list[Place]) -> None:
-        """The items that a round appends must stay as they are in later rounds."""
-        place_of, changed = self._tracer.place, {x for place in written for x in place.memory.candidates()}
-        reached = {x for memory in memories for x in memory.candidates()}
-        for _ in self.carried:
-            for one in self.carried:
-                if values.kind_of(one.first) is torch.Tensor and reached & {*place_of(one.last).memory.candidates()}:
-                    reached.add(one.inner.place.memory)
-        if any(self._is_earlier(memory) for memory in reached & changed):
-            self._give_up("it appends a tensor to a list, and writes to that tensor in a later round")
+        tensors = {path: one for path, one in self._carried.items() if values.kind_of(one.first) is torch.Tensor}
+        return Sharing(
+            self._tracer.scope,
+            {one.inner.place.memory: place_of(one.last).memory for one in tensors.values()},
+            {one.inner.place.memory: layout for path, one in tensors.items() if (layout := self._whole.get(path[0]))},
+            self._give_up,
+        )

@@ -74,14 +74,14 @@ class Loop:
             stores.restore(journal)
         if outcome is None:
             return False
-        results, layouts, gathering = outcome
+        results, layouts, gathering, sharing = outcome
         results = tracer.once(results, (carrier.names(), gathering.counts))
         arrays = iter(gathering.arrays(results[len(carried) :]))
         appended = {
             record: layout.unpack([next(arrays) for _ in range(count)], self.give_up)
             for record, (layout, count) in layouts.items()
         }
-        carrier.leave(results[: len(carried)], appended, self.is_peeled)
+        carrier.leave(results[: len(carried)], appended, sharing, self.is_peeled)
         for memory, give_up in self._spoiled.items():
             aliasing.spoil(tracer, memory, give_up)
         return True
@@ -106,11 +106,12 @@ class Loop:
         self._spoiled |= spoiled
         if not is_settled or tracer.failure or tracer.unsupported.calls:
             return self._unless_failed()
-        layouts, pieces = {}, list[Any]()
+        layouts, pieces, sharing = {}, list[Any](), carrier.sharing()
         for record, tail in carrier.appended().items():
             tail = with_runs_packed(tail)
             layout = carrier.layout_of(record, tail, limit)
-            carrier.require_unwritten(layout.memories, written)
+            sharing.require_unwritten(layout.memories, written)
+            layout.memories = sharing.of_items(layout.memories)
             arrays = layout.pack(tail)
             layouts[record], pieces = (layout, len(arrays)), pieces + arrays
         gathering = Gathering(tracer, pieces)
@@ -119,7 +120,7 @@ class Loop:
         count = None if self.count is None else tracer.convert(self.count)
         carried: list[Carried] = carrier.carried
         first, last = [one.first_value for one in carried], [one.last_value for one in carried]
-        return gathering.end_loop(count, going, first, last, "loop"), layouts, gathering
+        return gathering.end_loop(count, going, first, last, "loop"), layouts, gathering, sharing
 
     def _unless_failed(self) -> None:
         if self.tracer.unsupported.calls:

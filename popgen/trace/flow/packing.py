@@ -23,6 +23,7 @@ from popgen.trace.sizes.unsized import Stretch, Unsized
 from popgen.trace.tracer import Tracer
 
 _CHANGED = "an item of a list is changed after it was appended"
+WRITTEN = "an item of a list is written in place"
 
 
 class Run(Stretch):
@@ -158,8 +159,10 @@ class Layout:
     def unpack(self, arrays: list[Any], give_up: GiveUp | None = None) -> Packed:
         if give_up:
             values.note_copies(self.tracer, tuple(self.items), give_up, _CHANGED)
-            for array in arrays:
-                array.place.memory.may_be(self.memories, lambda: give_up("an item of a list is written in place"))
+            roots = [root for memory in self.memories for root in memory.candidates()]
+            for memory in (array.place.memory for array in arrays):
+                memory.may_be(self.memories, lambda: give_up(WRITTEN))
+                memory.has_repeats = len(set(roots)) < len(roots)
         return Packed(self, arrays, give_up)
 
     def _fillers(self, count: Any) -> list[Any]:

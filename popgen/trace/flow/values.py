@@ -20,7 +20,7 @@ from popgen.trace.flow.disguises import eager_type
 from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
 from popgen.trace.model import objects
 from popgen.trace.model.records import ABSENT
-from popgen.trace.places import Lost, Place
+from popgen.trace.places import Lost, Memory, Place
 from popgen.trace.sizes import arrays
 from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.numbers import is_dynamic, number, shape
@@ -146,10 +146,10 @@ def as_kind(value: Any, kind: type) -> Any:
 
 
 def tensor_from(tracer: Tracer, value: Any, is_dense: bool, may_be: Iterable[Any], give_up: GiveUp) -> Any:
-    """A tensor that a subgraph takes or gives. In some runs it is one of the tensors `may_be`."""
+    """A tensor that a subgraph takes or gives. In some runs it is one of `may_be`, which has tensors or memories."""
     place = Place(value, tracer.scope)
     place.order = tuple(range(len(place.shape))) if is_dense else None
-    memories = [tracer.place(one).memory for one in may_be]
+    memories = [one if type(one) is Memory else tracer.place(one).memory for one in may_be]
     place.memory.may_be(memories, lambda: give_up("a tensor that is written in place is another one in some runs only"))
     tensor = tracer.wrap(place)
     doubt_identity(tracer, tensor, lambda: give_up("a tensor is the same object as another in some runs only"))
