@@ -87,10 +87,10 @@ def _tensor_split(tracer: Tracer, input: Any, sections: Any = None, dim: int = 0
     return as_tuple(series_of(tracer, sections, Pieces(tracer, input, piece)))
 
 
-def _require_pieces(tracer: Tracer, count: Any, name: str) -> None:
+def _require_pieces(tracer: Tracer, count: Any, name: str, error: type[Exception] = RuntimeError) -> None:
     some = count > 0
-    if not (tracer.guards.expect(some.node, RuntimeError) if is_dynamic(some) else some):
-        raise messages.failure(tracer, RuntimeError, name)
+    if not (tracer.guards.expect(some.node, error) if is_dynamic(some) else some):
+        raise messages.failure(tracer, error, name)
 
 
 _CUTTING: dict[str, Callable[..., Any]] = {
@@ -120,9 +120,7 @@ def _column(items: Series, if_empty: type[Exception] = RuntimeError) -> tuple[Pa
         if not (tracer.guards.expect(is_filled.node, TypeError) if is_dynamic(is_filled) else is_filled):
             raise TypeError(f"expected a list without {packed.layout.filler[0]}")
     if column.kind is torch.Tensor:
-        some = packed.count > 0
-        if not (tracer.guards.expect(some.node, if_empty) if is_dynamic(some) else some):
-            raise messages.failure(tracer, if_empty, "a join of tensors")
+        _require_pieces(tracer, packed.count, "a join of tensors", if_empty)
     sizes = [
         size_from(tracer, shapes[:, axis].amax(), None) if size is None else tracer.integer(size)
         for axis, size in enumerate(column.shape)
