@@ -66,6 +66,15 @@ def test_a_graph_of_another_program_is_found_out(monkeypatch, old, new, kind, ca
     assert found.kind == kind and found.cause.startswith(cause), found
 
 
+def test_a_gradient_that_overflows_must_do_so_in_both(monkeypatch):
+    steep = "v * 2\n        for _ in range(15): v = v * 1024 % 7\n        v = v * 2"
+    program = replace(PROGRAM, source=SOURCE.replace("v * 2", steep).replace("x.sum(0)", "x.sum(0) * 0"))
+    assert expectations(program)[program.runs[0]].gradients["x"].isnan().all()
+    assert verdict(program).kind == "pass"
+    export_instead(monkeypatch, "x.sum(0)", "x.sum(0) * 0")
+    assert verdict(program)[:2] == ("wrong", "a gradient differs")
+
+
 def test_a_change_to_the_model_is_wrong(monkeypatch):
     def export(model, *args, **options):
         model.left_behind = 1

@@ -151,7 +151,7 @@ def _difference(got: list[Any], want: list[Any], tolerance: float = 0.0) -> str:
     for index, (found, right) in enumerate(zip(got, want, strict=True)):
         try:
             if torch.is_tensor(right):
-                torch.testing.assert_close(found, right, rtol=tolerance, atol=tolerance)
+                torch.testing.assert_close(found, right, rtol=tolerance, atol=tolerance, equal_nan=True)
             else:
                 torch.testing.assert_close(torch.as_tensor(found).double(), torch.tensor(right).double())
         except (AssertionError, TypeError):
