@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import linecache
 import os
+import traceback
 from collections.abc import Iterable, Iterator
 from functools import cache
 from types import CodeType, FrameType
@@ -100,6 +101,16 @@ def is_crash(error: BaseException) -> bool:
         holder = type(getattr(error, "obj", 0)) if step in ("LOAD_ATTR", "LOAD_METHOD") else int
         return isinstance(error, NameError | AssertionError) or holder.__module__.startswith("popgen.")
     return isinstance(error, AssertionError) or step != "RAISE_VARARGS"
+
+
+def rejected_caller(error: BaseException) -> FrameType | None:
+    """The frame of the user's or of PyTorch's whose call of compiled code, or of a standard library, has raised."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for frame in reversed(frames):
+        if owner(frame.f_code.co_filename) != LIBRARY or is_pytorchs(frame):
+            is_own = frame is frames[-1] and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "RAISE_VARARGS"
+            return None if is_own or owner(frame.f_code.co_filename) == POPGEN else frame
+    return None
 
 
 def raised_at(frames: Iterable[tuple[FrameType, int]], module: str) -> Origin:

@@ -59,7 +59,7 @@ class Session(Tracer):
         self.backend, self.autograd = cast(Backend, past or backend), Autograd(needs, past, is_differentiated)
         self.guards, self.weights, self.unsupported = Guards(self), Weights(self), Unsupported(self)
         self.flow = Flow(self, plan)
-        self.watcher = Watcher(self.flow.on_call)
+        self.watcher = Watcher(self.flow.on_call, self.flow.suspect_numbers)
         self._depth = 0  # How many calls are being traced, one inside the other.
         self._makers: dict[tuple[Any, ...], tuple[torch.Size, Callable[[], Traced]]] = {}
 

@@ -138,10 +138,11 @@ CORNERS = [
     "int(n * 10 * numpy.float32(0.7))", "numpy.sqrt(n)", "numpy.prod([n, k])", "(numpy.arange(3) * n).sum()",
     "(n - numpy.arange(3))[2]", "numpy.int64(5) < n", "numpy.abs(k)", "numpy.ceil(r)", "int(n * 1e15)",
     "int(numpy.ceil(n / 4))", "int(numpy.floor(r))", "numpy.log2(n)", "numpy.float32(n)",
+    "pow(k, 2, 5)", "pow(k, 77, -1000003)", "pow(k, 0, 1)", "pow(k, 3, n)",
 ]  # fmt: skip
 REFUSED_CORNERS = [
     "n ** 30", "n * 2**62", "n + 2**64", "n << 62", "n + (2**63 - 1)", "int(n * 1e30)", "(-n) ** 0.5", "round(r, 2)",
-    "numpy.arange(n).sum()", "n % 2**64", "n * numpy.uint8(100)",
+    "numpy.arange(n).sum()", "n % 2**64", "n * numpy.uint8(100)", "pow(n, 3, 2**61 - 1)", "pow(n, -1, 41)",
 ]  # fmt: skip
 
 

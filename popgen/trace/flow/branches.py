@@ -97,7 +97,8 @@ class Flow(Failures):
         try:
             result = work()
         except TypeError as error:
-            self.suspect_truths(error)
+            self.suspect_numbers(error)
+            self.restart_if_wanted()
             raise
         finally:
             self._regions.pop()

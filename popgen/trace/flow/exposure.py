@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import itertools
 import sys
-import traceback
 import weakref
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -24,6 +23,7 @@ from popgen.trace.locations import (
     is_pytorchs,
     outwards,
     owner,
+    rejected_caller,
     stack,
     user_frame,
 )
@@ -51,8 +51,8 @@ class Exposure:
         self.tracer, self.plan = tracer, plan
         self.signal: Signal | None = None  # One that is on its way out. The model's bare `except` may have stopped it.
         self.patches = Patches()
-        self.has_dynamic_keys = False
-        self._has_had_truths = False
+        self.has_dynamic_keys = self.has_had_numbers = False
+        self._began_with_retries = plan.retries_calls
         self._truths: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._identity_tests: set[int] = set()
         # For each blind spot, the values that are alive and that it would misread.
@@ -91,7 +91,7 @@ class Exposure:
         return (*[(identity(frame.f_code), frame.f_lasti) for frame in self.frames()], *more)
 
     def restart_if_wanted(self) -> None:
-        if self.plan.functions.wanted:
+        if self.plan.functions.wanted or self.plan.retries_calls != self._began_with_retries:
             raise self.send(Restart())
 
     def rewrite_caller(self) -> None:
@@ -120,7 +120,7 @@ class Exposure:
                 self.plan.functions.want(frame)
 
     def note_truth(self, truth: Any) -> None:
-        self._truths[id(truth)], self._has_had_truths = truth, True
+        self._truths[id(truth)] = truth
         callee, testing = sys._getframe(1), []  # A frame that held itself would keep the truth alive.
         while self._identity_tests and (frame := callee.f_back) and frame is not self.tracer.outermost:
             if id(frame.f_code) in self._identity_tests and not _only_branches(frame, callee):
@@ -170,12 +170,10 @@ class Exposure:
         if frame and id(frame.f_code) in self._identity_tests and compares_objects(frame.f_code):
             self.plan.functions.want(frame)
 
-    def suspect_truths(self, error: TypeError) -> None:
-        """A function of PyTorch's may have rejected a dynamic truth. Rewritten code gives it plain ones."""
-        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        if self._has_had_truths and owner(frame.f_code.co_filename) != POPGEN:
-            self.plan.functions.want(frame)
-            self.restart_if_wanted()
+    def suspect_numbers(self, error: BaseException) -> None:
+        """Foreign code may have rejected a dynamic number for its type. Rewritten code then tries a plain one."""
+        if self.has_had_numbers and isinstance(error, TypeError) and (frame := rejected_caller(error)):
+            self.plan.retries_calls |= self.plan.functions.want(frame)
 
     def note_dynamic_key(self) -> None:
         self.has_dynamic_keys = True

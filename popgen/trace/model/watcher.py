@@ -20,9 +20,16 @@ _CONTEXT_METHODS = ("__enter__", "__exit__")
 class Watcher:
     """It uses the interpreter's hook for debuggers, or the one for profilers where a debugger has the first."""
 
-    def __init__(self, on_call: Callable[[FrameType], bool] = lambda frame: False) -> None:
-        """`on_call` hears of the first call of each of the user's functions, and of the next if it returns true."""
-        self._on_call = on_call
+    def __init__(
+        self,
+        on_call: Callable[[FrameType], bool] = lambda frame: False,
+        on_error: Callable[[BaseException], None] = lambda error: None,
+    ) -> None:
+        """`on_call` hears of the first call of each of the user's functions, and of the next if it returns true.
+
+        `on_error` hears of an error that reaches such a function, or a context manager of one.
+        """
+        self._on_call, self._on_error = on_call, on_error
         self._journals: list[Journal] = []
         self._foreign: dict[int, Any] = {}
         self._quiet: dict[int, Any] = {}  # The functions that all open journals have followed.
@@ -80,10 +87,10 @@ class Watcher:
         for quiet in (self._quiet, *self._quiet_outside):
             quiet.clear()
 
-    def _see(self, frame: FrameType, event: str, argument: Any) -> None:
+    def _see(self, frame: FrameType, event: str, argument: Any) -> Any:
         code = frame.f_code
         if id(code) in self._foreign or id(code) in self._quiet or event != "call":
-            return
+            return None
         if code.co_name in _CONTEXT_METHODS:
             self._note_manager(frame)
         # The methods that `dataclasses` writes for popgen's classes have no file.
@@ -94,8 +101,16 @@ class Watcher:
         elif not self._is_importing(frame):
             for journal in self._journals:
                 journal.watch_globals(frame.f_globals, code)
-            if not self._on_call(frame) and code.co_name not in _CONTEXT_METHODS:
+            if self._on_call(frame):
+                return self._see_error
+            if code.co_name not in _CONTEXT_METHODS:
                 self._quiet[id(code)] = code
+        return None
+
+    def _see_error(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "exception":
+            self._on_error(argument[1].with_traceback(argument[2]))
+        return self._see_error
 
     def _note_manager(self, frame: FrameType) -> None:
         code, caller = frame.f_code, frame.f_back
@@ -106,6 +121,8 @@ class Watcher:
             entered.append(manager)
         elif entered and entered[-1] is manager:
             entered.pop()
+            if error := sys.exception():
+                self._on_error(error)
         if not entered:
             del self.managers[caller]
 

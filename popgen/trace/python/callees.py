@@ -14,18 +14,17 @@ import torch
 
 from popgen.trace.flow import series
 from popgen.trace.locations import USER, owner
-from popgen.trace.python import (  # noqa: F401  They fill `STAND_INS`.
+from popgen.trace.python import (  # noqa: F401  Most of them fill `STAND_INS`.
     arithmetic,
     identities,
     keys,
     operations,
+    retries,
     sequences,
     tables,
 )
 from popgen.trace.python.stand_ins import STAND_INS
-from popgen.trace.python.truths import decided
 from popgen.trace.sizes import arrays, placeholders, text
-from popgen.trace.sizes.numbers import DynamicBool, is_dynamic
 from popgen.trace.tracer import thread
 
 ACTS_FOR_THE_MODEL = CALLS_FOR_THE_MODEL = True
@@ -51,7 +50,7 @@ def callee(function: Any) -> Any:
         if isinstance(holder, dict | set | frozenset) and name in operations.MERGING_METHODS:
             return functools.partial(operations.call_merging, function)
         if isinstance(holder, torch.Tensor) or str(function.__module__).partition(".")[0] == "torch":
-            return functools.partial(_with_plain_truths, function)
+            return functools.partial(retries.with_plain_truths, function)
         if type(holder) is list and name == "extend":
             return functools.partial(series.extend, holder)
         if isinstance(holder, str) and name in ("format", "format_map", "join"):
@@ -62,22 +61,11 @@ def callee(function: Any) -> Any:
     tracer.flow.plan.functions.anticipate(inner)
     if type(inner) is _CACHED:
         return functools.partial(_uncached, function)
+    if tracer.flow.plan.retries_calls and retries.is_foreign(inner):
+        function = functools.partial(retries.with_plain_numbers, function)
     if tracer.texts and not _may_take_text(inner):
         return functools.partial(_without_text, function)
     return function
-
-
-def _with_plain_truths(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch's parser takes no dynamic truth for an argument such as `keepdim`, so each value gets a branch."""
-    try:
-        return function(*args, **kwargs)
-    except TypeError:
-        given = [x for one in (*args, *kwargs.values()) for x in (one if type(one) in (list, tuple) else [one])]
-        if DynamicBool not in map(type, (*args, *kwargs.values())):
-            assert thread.tracer
-            thread.tracer.flow.want_constants([x.node for x in given if is_dynamic(x)])
-            raise
-    return function(*map(decided, args), **{name: decided(value) for name, value in kwargs.items()})
 
 
 def _warn(message: Any, category: Any = None, stacklevel: int = 1, *args: Any, **kwargs: Any) -> None:

@@ -11,7 +11,7 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from numbers import Number
+from types import WrapperDescriptorType
 from typing import Any
 
 import numpy
@@ -19,7 +19,7 @@ import torch
 
 from popgen.ir.dtypes import DType
 from popgen.trace.locations import is_pytorchs
-from popgen.trace.sizes import operations, placeholders
+from popgen.trace.sizes import operations, overflow, placeholders
 from popgen.trace.sizes.symbols import COMPARISONS, REAL_FUNCTIONS, Integer, Node, Truth
 
 ACTS_FOR_THE_MODEL = True
@@ -33,6 +33,7 @@ def number(node: Node) -> Any:
     if constant is not None:
         return constant
     dynamic = _TYPES[node.pytype](node)
+    node.tracer.flow.has_had_numbers = True
     if node.pytype is bool:
         node.tracer.flow.note_truth(dynamic)
     return dynamic
@@ -64,7 +65,17 @@ def plain(dynamic: Any) -> Any:
     return node.guard_float() if node.pytype is float else node.bool_() if type(node) is Truth else node.guard_int()
 
 
-def _binary(on_integers: str, on_reals: str | None, reflected: bool = False) -> Callable[[Any, Any], Any]:
+def _left_to(other: Any, name: str, dynamic: Any) -> Any:
+    """Python asks `other` through the method `name`. A compiled one, as of `complex`, knows only plain numbers."""
+    method = getattr(type(other), name, None)
+    if type(method) is not WrapperDescriptorType or isinstance(other, Sequence | numpy.ndarray):
+        return NotImplemented
+    return NotImplemented if method(other, dynamic.node.pytype(1)) is NotImplemented else method(other, plain(dynamic))
+
+
+def _binary(
+    on_integers: str, on_reals: str | None, mirror: str = "", reflected: bool = False
+) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         a: Any = self.node
         if on_integers in ("eq", "ne") and any(isinstance(n, SYMBOLIC) and n.node.is_stale() for n in (self, other)):
@@ -73,9 +84,7 @@ def _binary(on_integers: str, on_reals: str | None, reflected: bool = False) -> 
             return NotImplemented  # NumPy's operator then comes back to `__array_ufunc__`.
         b: Any = _node(a, other)
         if b is None:
-            # A fraction, a decimal or a complex number would otherwise be unequal in silence.
-            is_number = isinstance(other, Number) and on_integers in ("eq", "ne")
-            return getattr(operator, on_integers)(plain(self), other) if is_number else NotImplemented
+            return _left_to(other, mirror, self)
         if reflected:
             a, b = b, a
         if on_integers in _DIVISIONS:
@@ -179,6 +188,7 @@ class _Dynamic:
 
 _DIVISIONS = ("mod", "int_truediv", "int_floordiv")
 _LOGIC = {"bitwise_and": "sym_and", "bitwise_or": "sym_or", "bitwise_xor": "ne"}
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _REFLECTED = {
     **{name: (name, name) for name in ("add", "sub", "mul", "mod", "pow")},
     **{name: (name, None) for name in ("lshift", "rshift")},
@@ -187,10 +197,10 @@ _REFLECTED = {
     "floordiv": ("int_floordiv", "float_floordiv"),
 }
 for _name, (_on_integers, _on_reals) in _REFLECTED.items():
-    setattr(_Dynamic, f"__{_name}__", _binary(_on_integers, _on_reals))
-    setattr(_Dynamic, f"__r{_name}__", _binary(_on_integers, _on_reals, reflected=True))
+    setattr(_Dynamic, f"__{_name}__", _binary(_on_integers, _on_reals, f"__r{_name}__"))
+    setattr(_Dynamic, f"__r{_name}__", _binary(_on_integers, _on_reals, f"__{_name}__", reflected=True))
 for _name in (*COMPARISONS, "sym_min", "sym_max"):
-    setattr(_Dynamic, f"__{_name}__", _binary(_name, _name))
+    setattr(_Dynamic, f"__{_name}__", _binary(_name, _name, f"__{_MIRRORED.get(_name, _name)}__"))
 for _name in ("neg", "pos", "abs", "floor", "ceil", "trunc", "sym_float"):
     setattr(_Dynamic, f"__{_name}__", _unary(_name))
 
@@ -205,6 +215,22 @@ class _Whole(_Dynamic):
 
     def __index__(self) -> int:
         return int(self)
+
+    def __pow__(self: Any, exponent: Any, modulus: Any = None) -> Any:
+        if modulus is None:
+            return super().__pow__(exponent)  # type: ignore[misc]
+        if not isinstance(exponent, int) or not isinstance(modulus, int):
+            return NotImplemented
+        if not modulus:
+            raise ValueError("pow() 3rd argument cannot be 0")
+        if (exponent := operator.index(exponent)) < 0:
+            return pow(plain(self), exponent, operator.index(modulus))
+        base, power = self % modulus, 1 % modulus
+        overflow.guard("mul", *[operations.counted(_node(self.node, modulus))] * 2)  # No product below is larger.
+        for bit in f"{exponent:b}":
+            power = power * power % modulus
+            power = power * base % modulus if bit == "1" else power
+        return power
 
     def __invert__(self: Any) -> Any:
         return -1 - self
