@@ -41,8 +41,8 @@ def owner(file: str) -> int:
         return LAYER
     if file.startswith(_OURS):
         return POPGEN
-    is_standard = file.startswith(_STANDARD) and "-packages" not in file.removeprefix(_STANDARD)
-    return LIBRARY if is_standard or file.startswith((_TORCH, _NUMPY, "<frozen")) else USER
+    is_pythons = file.startswith(_STANDARD) and "-packages" not in file.removeprefix(_STANDARD)
+    return LIBRARY if is_pythons or file.startswith((_TORCH, _NUMPY, "<frozen")) else USER
 
 
 def user_frame(frame: FrameType | None, outermost: FrameType | None) -> FrameType | None:
@@ -76,6 +76,11 @@ def is_pytorchs(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_TORCH)
 
 
+def is_standard(frame: FrameType) -> bool:
+    """Whether a frame is of the standard library or of NumPy."""
+    return owner(frame.f_code.co_filename) == LIBRARY and not is_pytorchs(frame)
+
+
 def acts_for_the_model(frame: FrameType) -> bool:
     """Whether a frame of popgen's does what the model asked for, so that an error there is the model's own."""
     return bool(frame.f_globals.get("ACTS_FOR_THE_MODEL"))
@@ -103,11 +108,11 @@ def is_crash(error: BaseException) -> bool:
     return isinstance(error, AssertionError) or step != "RAISE_VARARGS"
 
 
-def rejected_caller(error: BaseException) -> FrameType | None:
-    """The frame of the user's or of PyTorch's whose call of compiled code, or of a standard library, has raised."""
+def caller_of_failed_call(error: BaseException) -> FrameType | None:
+    """The frame of the user's or of PyTorch's whose call of compiled code, or of the standard library, has raised."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     for frame in reversed(frames):
-        if owner(frame.f_code.co_filename) != LIBRARY or is_pytorchs(frame):
+        if not is_standard(frame) and not calls_for_the_model(frame):
             is_own = frame is frames[-1] and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "RAISE_VARARGS"
             return None if is_own or owner(frame.f_code.co_filename) == POPGEN else frame
     return None

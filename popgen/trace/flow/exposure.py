@@ -19,11 +19,11 @@ from popgen.trace.locations import (
     POPGEN,
     USER,
     acts_for_the_model,
+    caller_of_failed_call,
     calls_for_the_model,
     is_pytorchs,
     outwards,
     owner,
-    rejected_caller,
     stack,
     user_frame,
 )
@@ -51,8 +51,8 @@ class Exposure:
         self.tracer, self.plan = tracer, plan
         self.signal: Signal | None = None  # One that is on its way out. The model's bare `except` may have stopped it.
         self.patches = Patches()
-        self.has_dynamic_keys = self.has_had_numbers = False
-        self._began_with_retries = plan.retries_calls
+        self.has_dynamic_keys = self.has_dynamic_numbers = False
+        self._began_checking_calls = plan.checks_calls
         self._truths: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._identity_tests: set[int] = set()
         # For each blind spot, the values that are alive and that it would misread.
@@ -62,7 +62,7 @@ class Exposure:
         self._called: dict[int, CodeType] = {}
 
     def on_call(self, frame: FrameType) -> bool:
-        """The watcher calls this for the user's functions. Returns whether to hear of the function's next call too."""
+        """The watcher calls this for the user's functions. Returns whether to hear of its errors and its next call."""
         code = frame.f_code
         if id(code) not in self._called:
             self._called[id(code)] = code
@@ -91,7 +91,7 @@ class Exposure:
         return (*[(identity(frame.f_code), frame.f_lasti) for frame in self.frames()], *more)
 
     def restart_if_wanted(self) -> None:
-        if self.plan.functions.wanted or self.plan.retries_calls != self._began_with_retries:
+        if self.plan.functions.wanted or self.plan.checks_calls != self._began_checking_calls:
             raise self.send(Restart())
 
     def rewrite_caller(self) -> None:
@@ -171,9 +171,9 @@ class Exposure:
             self.plan.functions.want(frame)
 
     def suspect_numbers(self, error: BaseException) -> None:
-        """Foreign code may have rejected a dynamic number for its type. Rewritten code then tries a plain one."""
-        if self.has_had_numbers and isinstance(error, TypeError) and (frame := rejected_caller(error)):
-            self.plan.retries_calls |= self.plan.functions.want(frame)
+        """Compiled code may have rejected a dynamic number for its type. Rewritten code then tries a plain one."""
+        if self.has_dynamic_numbers and isinstance(error, TypeError) and (frame := caller_of_failed_call(error)):
+            self.plan.checks_calls |= self.plan.functions.want(frame)
 
     def note_dynamic_key(self) -> None:
         self.has_dynamic_keys = True
@@ -203,6 +203,7 @@ class Exposure:
         """A dynamic value is being written into a string. Returns whether the model may look at that string."""
         if self.is_reporting():
             return False
+        self.plan.checks_calls = True
         self.rewrite_caller()
         asking = (x.f_code for x in self.frames() if owner(x.f_code.co_filename) == USER or is_rewritten(x.f_code))
         if not is_rewritten(next(asking)):

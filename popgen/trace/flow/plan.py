@@ -30,7 +30,8 @@ class Plan:
         self.carried: dict[Key, Any] = {}  # What each loop carried when it was last traced.
         # The builder shares no node that has a subgraph, so a condition from such a lowering is new each time.
         self.replays_calls = False  # Whether code that runs again gets back the results of all its operators.
-        self.retries_calls = False  # Whether a call that raises `TypeError` is tried again with plain numbers.
+        self.checks_calls = False  # Whether a compiled or standard function may mistake a dynamic number.
+        self.outcomes: dict[Key, type] = {}  # What each call that rejects one gives for plain numbers, by class.
         self.has_branched_on_size = False
         self.traces = 0
         self.reruns = 0  # How many sides and loop bodies all traces have had.

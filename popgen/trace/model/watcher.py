@@ -1,4 +1,4 @@
-"""Sees each Python function that a model calls, so that the journals can follow it into its globals."""
+"""Sees each Python function that a model calls, for the journals to follow its globals, and the errors in it."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Watcher:
     ) -> None:
         """`on_call` hears of the first call of each of the user's functions, and of the next if it returns true.
 
-        `on_error` hears of an error that reaches such a function, or a context manager of one.
+        `on_error` hears of each error that reaches a call for which it returned true, or the user's context managers.
         """
         self._on_call, self._on_error = on_call, on_error
         self._journals: list[Journal] = []

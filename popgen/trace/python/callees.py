@@ -19,7 +19,7 @@ from popgen.trace.python import (  # noqa: F401  Most of them fill `STAND_INS`.
     identities,
     keys,
     operations,
-    retries,
+    outside,
     sequences,
     tables,
 )
@@ -50,7 +50,7 @@ def callee(function: Any) -> Any:
         if isinstance(holder, dict | set | frozenset) and name in operations.MERGING_METHODS:
             return functools.partial(operations.call_merging, function)
         if isinstance(holder, torch.Tensor) or str(function.__module__).partition(".")[0] == "torch":
-            return functools.partial(retries.with_plain_truths, function)
+            return functools.partial(outside.with_plain_truths, function)
         if type(holder) is list and name == "extend":
             return functools.partial(series.extend, holder)
         if isinstance(holder, str) and name in ("format", "format_map", "join"):
@@ -61,8 +61,8 @@ def callee(function: Any) -> Any:
     tracer.flow.plan.functions.anticipate(inner)
     if type(inner) is _CACHED:
         return functools.partial(_uncached, function)
-    if tracer.flow.plan.retries_calls and retries.is_foreign(inner):
-        function = functools.partial(retries.with_plain_numbers, function)
+    if tracer.flow.plan.checks_calls and outside.is_outside(inner):
+        function = functools.partial(outside.checked_call, function)
     if tracer.texts and not _may_take_text(inner):
         return functools.partial(_without_text, function)
     return function

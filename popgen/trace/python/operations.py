@@ -73,9 +73,10 @@ def call_merging(method: Any, /, *others: Any, **named: Any) -> Any:
     """A method of a set or a dict that takes other ones."""
     table = method.__self__
     if isinstance(table, dict):
-        others = tuple(make_dict(entries(one) if hasattr(one, "keys") else one) for one in (*others, named))
-        for other in others:
-            method(_aligned(table, other))
+        for other in (*others, named):
+            # Pairs go in one by one, since what yields them may read the table, or fail.
+            for pairs in [entries(other)] if hasattr(other, "keys") else ([pair] for pair in other):
+                method(_aligned(table, make_dict(pairs)))
         return None
     aligned: list[Any] = []
     for other in others:

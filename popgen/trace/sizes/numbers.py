@@ -33,7 +33,7 @@ def number(node: Node) -> Any:
     if constant is not None:
         return constant
     dynamic = _TYPES[node.pytype](node)
-    node.tracer.flow.has_had_numbers = True
+    node.tracer.flow.has_dynamic_numbers = True
     if node.pytype is bool:
         node.tracer.flow.note_truth(dynamic)
     return dynamic
@@ -65,8 +65,8 @@ def plain(dynamic: Any) -> Any:
     return node.guard_float() if node.pytype is float else node.bool_() if type(node) is Truth else node.guard_int()
 
 
-def _left_to(other: Any, name: str, dynamic: Any) -> Any:
-    """Python asks `other` through the method `name`. A compiled one, as of `complex`, knows only plain numbers."""
+def _ask_other_operand(other: Any, name: str, dynamic: Any) -> Any:
+    """A compiled method, as of `complex`, knows only plain numbers. Sequences and arrays ask a dynamic one for more."""
     method = getattr(type(other), name, None)
     if type(method) is not WrapperDescriptorType or isinstance(other, Sequence | numpy.ndarray):
         return NotImplemented
@@ -84,7 +84,7 @@ def _binary(
             return NotImplemented  # NumPy's operator then comes back to `__array_ufunc__`.
         b: Any = _node(a, other)
         if b is None:
-            return _left_to(other, mirror, self)
+            return _ask_other_operand(other, mirror, self)
         if reflected:
             a, b = b, a
         if on_integers in _DIVISIONS:
