@@ -1,7 +1,7 @@
 """Keeps ONNX Runtime's integer kernels exact, and its float ones from dequantising a weight in every run."""
 
 from popgen.api import DType, Tensor, rewrite
-from popgen.helpers import constant, made_by, maker, uses
+from popgen.helpers import constant, made_by, maker, node_inputs, rebuilt, uses
 from popgen.operatorfactory import op
 
 from ..core.quantised_weights import STAGE, is_dequantised_weight, source_of
@@ -35,6 +35,21 @@ def unsigned_conv(x, w, x_zero, w_zero, strides, pads, dilations, group):
         return None
     x_zero, w_zero = unsigned_zero(x_zero, x), unsigned_zero(w_zero, w)
     return op.conv_integer(unsigned(x), unsigned(w), x_zero, w_zero, strides, pads, dilations, group)
+
+
+@rewrite(op.conv, on="legal", dtypes="float32")
+def unsigned_static_conv(x, w, *_):
+    """ONNX Runtime fuses it into a `QLinearConv`, which has the same kernels."""
+    found = made_by(w, op.dequantize_linear)
+    if found is None or maker(x) != "dequantize_linear" or not is_dequantised_weight(w):
+        return None
+    levels, scale, zero, axis, block = found
+    if levels.dtype != DType.int8:
+        return None
+    moved = op.expand(constant(128, DType.uint8), scale.shape) if zero is None else unsigned(zero)
+    operands = node_inputs()
+    operands[1] = op.dequantize_linear(unsigned(levels), scale, moved, axis, block)
+    return rebuilt(operands, [DType.float32])
 
 
 # The fusion of a static product would round its bias, or be left out where no `QuantizeLinear` follows.

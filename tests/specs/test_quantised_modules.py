@@ -39,6 +39,28 @@ class Residual(nn.Module):
         return self.head(F.adaptive_avg_pool2d(F.max_pool2d(y, 2), 1).flatten(1))
 
 
+@pytest.mark.parametrize("scales", [1, 4], ids=["one scale", "one for each channel"])
+def test_a_fused_convolution_of_the_largest_levels_does_not_saturate(scales):
+    class Extreme(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.full((4, 8, 3, 3), 127.0))
+            self.scale, self.zero = nn.Buffer(torch.ones(scales)), nn.Buffer(torch.zeros(scales, dtype=torch.int32))
+
+        def forward(self, x):
+            if scales == 1:
+                weight = torch.fake_quantize_per_tensor_affine(self.weight, 1.0, 0, -128, 127)
+            else:
+                weight = torch.fake_quantize_per_channel_affine(self.weight, self.scale, self.zero, 0, -128, 127)
+            y = F.conv2d(torch.fake_quantize_per_tensor_affine(x, 1.0, 0, 0, 255), weight)
+            return torch.fake_quantize_per_tensor_affine(y, 2.0**14, 0, 0, 255)
+
+    model, x = Extreme(), torch.full((2, 8, 5, 5), 255.0)
+    result = exported(model, x)
+    assert "QLinearConv" in kernels(result)
+    assert torch.equal(result(x), model(x))
+
+
 def test_a_converted_network_runs_on_integer_kernels():
     x = torch.randn(16, 8, 8, 8)
     model = converted(Residual(), x, [["conv", "norm", "relu"]])

@@ -108,6 +108,7 @@ std::optional<List<Value>> static_matmul(Builder&, Value, Value);
 std::optional<List<Value>> unsigned_conv(Builder&, Value, Value, std::optional<Value>, std::optional<Value>,
     const List<Int>&, const List<Int>&, const List<Int>&, Int);
 std::optional<List<Value>> unsigned_matmul(Builder&, Value, Value, std::optional<Value>, std::optional<Value>);
+std::optional<List<Value>> unsigned_static_conv(Builder&, Value, Value);
 }  // namespace popgen::default_target::quantisation
 namespace popgen::default_target::random_numbers {
 std::optional<List<Value>> has_no_kernel_after_opset_21(Builder&);
@@ -459,6 +460,8 @@ Target target_default() {
           handler<default_target::quantisation::unsigned_matmul>},
       {"unsigned_conv", "conv_integer", "0 1 2 3 strides pads dilations group", "legalise", "legal", "", dtypes::any, 0,
           false, true, handler<default_target::quantisation::unsigned_conv>},
+      {"unsigned_static_conv", "conv", "0 1", "legalise", "legal", "", DTypeSet{DType::float32}, 0, false, true,
+          handler<default_target::quantisation::unsigned_static_conv>},
       {"static_matmul", "matmul", "0 1", "quantised", "any", "", DTypeSet{DType::float32}, 0, false, true,
           handler<default_target::quantisation::static_matmul>},
       {"static_gemm", "gemm", "0 1 2 alpha beta transA transB", "quantised", "any", "", DTypeSet{DType::float32}, 0,

@@ -9,6 +9,8 @@ Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
 Value conv_integer(Builder&, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>, const List<Int>&,
     const List<Int>&, const List<Int>&, Int);
+Value dequantize_linear(Builder&, Scalar, Scalar, std::optional<Scalar>, Int, std::optional<Int>);
+Value expand(Builder&, Scalar, const Shape&);
 Value matmul(Builder&, Scalar, Scalar);
 Value matmul_integer(Builder&, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>);
 Value squeeze(Builder&, Scalar, const List<Int>&);
@@ -73,6 +75,50 @@ std::optional<List<Value>> unsigned_conv(Builder& ir, Value x, Value w, std::opt
   const Value conv_integer3 = op::conv_integer(ir, unsigned1, unsigned2, rt::as<std::optional<Scalar>>(x_zero),
       rt::as<std::optional<Scalar>>(w_zero), strides, pads, dilations, group);
   return List<Value>{conv_integer3};
+}
+
+// rewrite(op.conv, on="legal", dtypes="float32")
+// ONNX Runtime fuses it into a `QLinearConv`, which has the same kernels.
+std::optional<List<Value>> unsigned_static_conv(Builder& ir, Value x, Value w) {
+  std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
+  if (rt::maker(w) == "dequantize_linear") {
+    const Value operand1 = rt::operand<Value>(w, "0");
+    const Value operand2 = rt::operand<Value>(w, "1");
+    const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(w, "2");
+    const Int operand4 = rt::operand<Int>(w, "axis");
+    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int,
+        std::optional<Int>>>(std::tuple<Value, Value, std::optional<Value>, Int,
+        std::optional<Int>>{operand1, operand2, operand3, operand4, rt::operand<std::optional<Int>>(w, "block_size")});
+  } else {
+    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
+  }
+  bool chosen{};
+  if (!found.has_value() || rt::maker(x) != "dequantize_linear") {
+    chosen = true;
+  } else {
+    const bool is_dequantised_weight6 = core_target::quantised_weights::is_dequantised_weight(ir, w);
+    chosen = !is_dequantised_weight6;
+  }
+  if (chosen) return std::nullopt;
+  const std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>> parts = *found;
+  const Value levels = std::get<0>(parts);
+  const Value scale = std::get<1>(parts);
+  const std::optional<Value> zero = std::get<2>(parts);
+  const Int axis = std::get<3>(parts);
+  const std::optional<Int> block = std::get<4>(parts);
+  if (levels.dtype() != DType::int8) return std::nullopt;
+  Value moved{};
+  if (!zero.has_value()) {
+    const Value tensor8 = ir.tensor(128, DType::uint8);
+    moved = op::expand(ir, tensor8, scale.shape());
+  } else {
+    moved = unsigned_(ir, *zero);
+  }
+  List<std::optional<Value>> operands = rt::node_inputs(ir);
+  const Value unsigned9 = unsigned_(ir, levels);
+  const Value item = op::dequantize_linear(ir, unsigned9, scale, moved, axis, block);
+  operands = rt::replaced(operands, 1, std::optional<Value>(item));
+  return rt::rebuilt(ir, operands, {DType::float32});
 }
 
 // rewrite(op.matmul, stage=STAGE, dtypes="float32")

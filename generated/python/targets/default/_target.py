@@ -237,6 +237,7 @@ REWRITES = [
     ("moves_a_zero_divisor_into_a_product", "div", "optimiser", "moves_a_zero_divisor_into_a_product", "0 1", {"on": "legal", "dtypes": _FLOAT}),
     ("unsigned_matmul", "matmul_integer", "quantisation", "unsigned_matmul", "0 1 2 3", {"on": "legal"}),
     ("unsigned_conv", "conv_integer", "quantisation", "unsigned_conv", "0 1 2 3 strides pads dilations group", {"on": "legal"}),
+    ("unsigned_static_conv", "conv", "quantisation", "unsigned_static_conv", "0 1", {"on": "legal", "dtypes": _FLOAT32}),
     ("static_matmul", "matmul", "quantisation", "static_matmul", "0 1", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
     ("static_gemm", "gemm", "quantisation", "static_gemm", "0 1 2 alpha beta transA transB", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
     ("product_of_one_dequantised_operand", "matmul", "quantisation", "product_of_one_dequantised_operand", "0 1", {"on": "legal", "dtypes": _FLOAT32, "priority": 1}),

@@ -59,6 +59,44 @@ def unsigned_conv(ir: Builder, x: Value, w: Value, x_zero: Value | None, w_zero:
     return [conv_integer3]
 
 
+# rewrite(op.conv, on="legal", dtypes="float32")
+# ONNX Runtime fuses it into a `QLinearConv`, which has the same kernels.
+def unsigned_static_conv(ir: Builder, x: Value, w: Value) -> list[Value] | None:
+    if rt.maker(w) == "dequantize_linear":
+        operand1 = w.node.inputs[0]
+        operand2 = w.node.inputs[1]
+        operand3 = w.node.inputs[2]
+        operand4 = w.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, w.node.attributes.get("block_size"))
+    else:
+        found = None
+    if (found is None) or (rt.maker(x) != "dequantize_linear"):
+        chosen = True
+    else:
+        is_dequantised_weight6 = _core_quantised_weights.is_dequantised_weight(ir, w)
+        chosen = not is_dequantised_weight6
+    if chosen:
+        return None
+    parts = found
+    levels = parts[0]
+    scale = parts[1]
+    zero = parts[2]
+    axis = parts[3]
+    block = parts[4]
+    if levels.dtype != DType.int8:
+        return None
+    if zero is None:
+        tensor8 = ir.tensor(128, DType.uint8)
+        moved = op.expand(ir, tensor8, scale.shape)
+    else:
+        moved = unsigned(ir, zero)
+    operands = ir.node.inputs
+    unsigned9 = unsigned(ir, levels)
+    item = op.dequantize_linear(ir, unsigned9, scale, moved, axis=axis, block_size=block)
+    operands = rt.replaced(operands, 1, item)
+    return prelude.rebuilt(ir, operands, [DType.float32])
+
+
 # rewrite(op.matmul, stage=STAGE, dtypes="float32")
 def static_matmul(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     integer_product1 = _onnx_quantisation.integer_product(ir, a, b)
