@@ -75,6 +75,14 @@ def test_a_gradient_that_overflows_must_do_so_in_both(monkeypatch):
     assert verdict(program)[:2] == ("wrong", "a gradient differs")
 
 
+@pytest.mark.parametrize(("rounds", "kind"), [(1, "wrong"), (3, "pass")])
+def test_a_gradient_may_round_only_beside_one_that_float32_cannot_hold(monkeypatch, rounds, kind):
+    steep = f"v[:1]\n        for _ in range({rounds}): v = v * 1024 % 7"
+    program = replace(PROGRAM, source=SOURCE.replace("v * 2", steep))
+    export_instead(monkeypatch, "v * 2", steep + "\n        v = v + (x - x.detach()).sum()")
+    assert verdict(program).kind == kind
+
+
 def test_a_change_to_the_model_is_wrong(monkeypatch):
     def export(model, *args, **options):
         model.left_behind = 1

@@ -16,7 +16,7 @@ import onnxruntime
 import torch
 
 import popgen
-from tests.programs.eager import AXES, INPUTS, Expected, Program, Run, Unfit, expectations, expected
+from tests.programs.eager import AXES, INPUTS, STEPS_IN_ONE, Expected, Program, Run, Unfit, expectations, expected
 
 FAULTS = ("wrong", "invalid")
 KINDS = (*FAULTS, "refused", "assumed", "pass")
@@ -139,19 +139,24 @@ def _compared(got: dict[str, torch.Tensor], want: Expected, run: Run) -> Verdict
         if difference := _difference([got.get(f"{name}.updated", start)], [value]):
             return Verdict("wrong", "a written input or buffer differs", f"`{name}` at {run}: {difference}")
     for name, value in want.gradients.items():
-        # Tied maxima share a gradient, which rounds.
-        if difference := _difference([got.get(f"{name}.grad")], [value], tolerance=1e-4):
+        if difference := _difference([got.get(f"{name}.grad")], [value], 1e-4, _rounding_in(value)):
             return Verdict("wrong", "a gradient differs", f"`{name}` at {run}: {difference}")
     return Verdict("pass")
 
 
-def _difference(got: list[Any], want: list[Any], tolerance: float = 0.0) -> str:
+def _rounding_in(gradient: torch.Tensor) -> float:
+    """Tied maxima share a gradient, which rounds. So do the terms that cancel in one too large for float32."""
+    largest = max(gradient.nan_to_num(0, 0, 0).abs().flatten().tolist(), default=0)
+    return 1e-6 * largest if largest * STEPS_IN_ONE > 2**24 else 1e-4
+
+
+def _difference(got: list[Any], want: list[Any], rtol: float = 0.0, atol: float = 0.0) -> str:
     if len(got) != len(want):
         return f"{len(got)} results, not {len(want)}"
     for index, (found, right) in enumerate(zip(got, want, strict=True)):
         try:
             if torch.is_tensor(right):
-                torch.testing.assert_close(found, right, rtol=tolerance, atol=tolerance, equal_nan=True)
+                torch.testing.assert_close(found, right, rtol=rtol, atol=atol, equal_nan=True)
             else:
                 torch.testing.assert_close(torch.as_tensor(found).double(), torch.tensor(right).double())
         except (AssertionError, TypeError):
