@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from popgen.trace.errors import Fix
-from popgen.trace.sizes.placeholders import OPENING
+from popgen.trace.sizes import placeholders
 from popgen.trace.sizes.text import Text
 from popgen.trace.tracer import Tracer, thread
 
@@ -19,9 +19,7 @@ _OF_THE_MACHINE = re.compile("out of memory|allocate|cuda|cudnn|cublas", re.IGNO
 
 def failure(tracer: Tracer, kind: type[Exception], family: str) -> Exception:
     """The error of an operator whose arguments do not fit."""
-    text = f"{OPENING}message: the arguments of {family} do not fit>"
-    tracer.texts[text] = None, ""
-    return kind(_Message(text))
+    return kind(_Message(placeholders.unknown(tracer, f"message: the arguments of {family} do not fit")))
 
 
 class _Message(Text):

@@ -11,7 +11,7 @@ from popgen.trace.errors import Restart
 from popgen.trace.flow.series import Series
 from popgen.trace.locations import is_standard
 from popgen.trace.python.truths import decided
-from popgen.trace.sizes import text
+from popgen.trace.sizes import placeholders, text
 from popgen.trace.sizes.numbers import DynamicBool, is_dynamic
 from popgen.trace.tracer import Tracer, thread
 
@@ -56,7 +56,7 @@ def checked_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             raise
     tracer = nodes[0].tracer
     if outcome is str:
-        return text.unknown(tracer, f"result of {function.__name__}")
+        return _unknown_result(tracer, function)
     names = tracer.guards.names(*(size for node in nodes for size in node.sizes))
     if not names:
         raise tracer.guards.value_error()
@@ -66,8 +66,12 @@ def checked_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _known_part(function: Any, result: Any) -> Any:
     """The function may have cut, wrapped or quoted the placeholder of a dynamic number."""
     if thread.tracer and type(result) is str and type(text.marked(result)) is text.Text:
-        return text.unknown(thread.tracer, f"result of {function.__name__}")
+        return _unknown_result(thread.tracer, function)
     return result
+
+
+def _unknown_result(tracer: Tracer, function: Any) -> Any:
+    return text.marked(placeholders.unknown(tracer, f"result of {function.__name__}"))
 
 
 def _outcome(tracer: Tracer, function: Any, args: Any, kwargs: Any) -> type:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from popgen.trace.tracer import thread
+from popgen.trace.tracer import Tracer, thread
 
 OPENING = "<dynamic "
 
@@ -20,6 +20,13 @@ def written(value: Any, description: str, specification: str) -> str:
         return description
     placeholder = f"{OPENING}{description}{':' * bool(specification)}{specification}>"
     tracer.texts[placeholder] = value, specification
+    return placeholder
+
+
+def unknown(tracer: Tracer, description: str) -> str:
+    """Stands for a string of which nothing is known."""
+    placeholder = f"{OPENING}{description}>"
+    tracer.texts[placeholder] = None, ""
     return placeholder
 
 

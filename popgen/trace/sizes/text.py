@@ -26,13 +26,6 @@ def marked(value: Any) -> Any:
     return text
 
 
-def unknown(tracer: Tracer, description: str) -> Text:
-    """A string of which nothing is known."""
-    placeholder = f"{OPENING}{description}>"
-    tracer.texts[placeholder] = None, ""
-    return marked(placeholder)  # type: ignore[no-any-return]
-
-
 def refusal(tracer: Tracer, text: str) -> Exception:
     return tracer.refuse(
         f"this depends on the characters of the string {raw(text)!r}, which differ from run to run.",
