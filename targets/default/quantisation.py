@@ -1,11 +1,12 @@
 """Keeps ONNX Runtime's integer kernels exact, and its float ones from dequantising a weight in every run."""
 
 from popgen.api import DType, Tensor, rewrite
-from popgen.helpers import constant, made_by, maker, node_inputs, rebuilt, uses
+from popgen.helpers import constant, made_by, maker, uses
 from popgen.operatorfactory import op
 
+from ...op_specs.aten.tensors import full
 from ..core.quantised_weights import STAGE, is_dequantised_weight, source_of
-from ..onnx.quantisation import has_one_scale, integer_gemm, integer_product, with_operand_spelled_out
+from ..onnx.quantisation import has_one_scale, integer_gemm, integer_product, with_operand, with_operand_spelled_out
 
 MOVES = ["reshape", "transpose", "squeeze", "unsqueeze", "slice", "max_pool"]
 
@@ -46,10 +47,8 @@ def unsigned_static_conv(x, w, *_):
     levels, scale, zero, axis, block = found
     if levels.dtype != DType.int8:
         return None
-    moved = op.expand(constant(128, DType.uint8), scale.shape) if zero is None else unsigned(zero)
-    operands = node_inputs()
-    operands[1] = op.dequantize_linear(unsigned(levels), scale, moved, axis, block)
-    return rebuilt(operands, [DType.float32])
+    moved = full(scale.shape, 128, DType.uint8) if zero is None else unsigned(zero)
+    return with_operand(1, op.dequantize_linear(unsigned(levels), scale, moved, axis, block))
 
 
 # The fusion of a static product would round its bias, or be left out where no `QuantizeLinear` follows.

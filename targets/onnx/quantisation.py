@@ -112,15 +112,20 @@ def dynamic_conv(x, w, b, strides, pads, dilations, group):
     return y if b is None else y + along(b, 1, y.rank)
 
 
+def with_operand(position: int, operand: Tensor) -> list[Tensor] | None:
+    """The node, which is in float32, with one of its operands replaced."""
+    operands = node_inputs()
+    operands[position] = operand
+    return rebuilt(operands, [DType.float32])
+
+
 def with_operand_spelled_out(position: int) -> list[Tensor] | None:
     """The node, with arithmetic in place of the `DequantizeLinear` that gives one of its operands."""
-    operands = node_inputs()
-    found = made_by(operands[position], op.dequantize_linear)
+    found = made_by(node_inputs()[position], op.dequantize_linear)
     if found is None:
         return None
     levels, scale, zero, axis, block = found
-    operands[position] = dequantised_by_arithmetic(levels, scale, zero, axis, block)
-    return rebuilt(operands, [DType.float32])
+    return with_operand(position, dequantised_by_arithmetic(levels, scale, zero, axis, block))
 
 
 @rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=2)

@@ -10,12 +10,14 @@ Value cast(Builder&, Scalar, DType);
 Value conv_integer(Builder&, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>, const List<Int>&,
     const List<Int>&, const List<Int>&, Int);
 Value dequantize_linear(Builder&, Scalar, Scalar, std::optional<Scalar>, Int, std::optional<Int>);
-Value expand(Builder&, Scalar, const Shape&);
 Value matmul(Builder&, Scalar, Scalar);
 Value matmul_integer(Builder&, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>);
 Value squeeze(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::builtin::aten::tensors {
+Value full(Builder&, const Shape&, Scalar, DType);
+}  // namespace popgen::builtin::aten::tensors
 namespace popgen::core_target::quantised_weights {
 bool is_dequantised_weight(Builder&, Value);
 Value source_of(Builder&, Value, const List<std::string>&);
@@ -24,6 +26,7 @@ namespace popgen::onnx_target::quantisation {
 bool has_one_scale(Builder&, Value);
 std::optional<Value> integer_gemm(Builder&, Value, Value, std::optional<Value>, bool);
 std::optional<Value> integer_product(Builder&, Value, Value);
+std::optional<List<Value>> with_operand(Builder&, Int, Value);
 std::optional<List<Value>> with_operand_spelled_out(Builder&, Int);
 }  // namespace popgen::onnx_target::quantisation
 
@@ -109,16 +112,13 @@ std::optional<List<Value>> unsigned_static_conv(Builder& ir, Value x, Value w) {
   if (levels.dtype() != DType::int8) return std::nullopt;
   Value moved{};
   if (!zero.has_value()) {
-    const Value tensor8 = ir.tensor(128, DType::uint8);
-    moved = op::expand(ir, tensor8, scale.shape());
+    moved = builtin::aten::tensors::full(ir, scale.shape(), 128, DType::uint8);
   } else {
     moved = unsigned_(ir, *zero);
   }
-  List<std::optional<Value>> operands = rt::node_inputs(ir);
-  const Value unsigned9 = unsigned_(ir, levels);
-  const Value item = op::dequantize_linear(ir, unsigned9, scale, moved, axis, block);
-  operands = rt::replaced(operands, 1, std::optional<Value>(item));
-  return rt::rebuilt(ir, operands, {DType::float32});
+  const Value unsigned8 = unsigned_(ir, levels);
+  const Value dequantize_linear9 = op::dequantize_linear(ir, unsigned8, scale, moved, axis, block);
+  return onnx_target::quantisation::with_operand(ir, 1, dequantize_linear9);
 }
 
 // rewrite(op.matmul, stage=STAGE, dtypes="float32")

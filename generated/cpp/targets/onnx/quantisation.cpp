@@ -366,19 +366,25 @@ std::optional<List<Value>> dynamic_conv(Builder& ir, Value x, Value w, std::opti
   return List<Value>{chosen_tensor};
 }
 
+// The node, which is in float32, with one of its operands replaced.
+std::optional<List<Value>> with_operand(Builder& ir, Int position, Value operand) {
+  List<std::optional<Value>> operands = rt::node_inputs(ir);
+  operands = rt::replaced(operands, position, std::optional<Value>(operand));
+  return rt::rebuilt(ir, operands, {DType::float32});
+}
+
 // The node, with arithmetic in place of the `DequantizeLinear` that gives one of its operands.
 std::optional<List<Value>> with_operand_spelled_out(Builder& ir, Int position) {
-  List<std::optional<Value>> operands = rt::node_inputs(ir);
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(rt::at(operands, position)) == "dequantize_linear") {
-    const Value operand1 = rt::operand<Value>(rt::at(operands, position), "0");
-    const Value operand2 = rt::operand<Value>(rt::at(operands, position), "1");
-    const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(rt::at(operands, position), "2");
-    const Int operand4 = rt::operand<Int>(rt::at(operands, position), "axis");
+  if (rt::maker(rt::at(rt::node_inputs(ir), position)) == "dequantize_linear") {
+    const Value operand1 = rt::operand<Value>(rt::at(rt::node_inputs(ir), position), "0");
+    const Value operand2 = rt::operand<Value>(rt::at(rt::node_inputs(ir), position), "1");
+    const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(rt::at(rt::node_inputs(ir), position), "2");
+    const Int operand4 = rt::operand<Int>(rt::at(rt::node_inputs(ir), position), "axis");
     found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int,
         std::optional<Int>>>(std::tuple<Value, Value, std::optional<Value>, Int,
         std::optional<Int>>{operand1, operand2, operand3, operand4,
-        rt::operand<std::optional<Int>>(rt::at(operands, position), "block_size")});
+        rt::operand<std::optional<Int>>(rt::at(rt::node_inputs(ir), position), "block_size")});
   } else {
     found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
   }
@@ -389,9 +395,8 @@ std::optional<List<Value>> with_operand_spelled_out(Builder& ir, Int position) {
   const std::optional<Value> zero = std::get<2>(parts);
   const Int axis = std::get<3>(parts);
   const std::optional<Int> block = std::get<4>(parts);
-  const Value item = dequantised_by_arithmetic(ir, levels, scale, zero, axis, block);
-  operands = rt::replaced(operands, position, std::optional<Value>(item));
-  return rt::rebuilt(ir, operands, {DType::float32});
+  const Value dequantised_by_arithmetic6 = dequantised_by_arithmetic(ir, levels, scale, zero, axis, block);
+  return with_operand(ir, position, dequantised_by_arithmetic6);
 }
 
 // rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=2)

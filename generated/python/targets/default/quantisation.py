@@ -11,6 +11,7 @@ from popgen.ir.graph import Value
 from popgen.generated import op
 from popgen._deferred import Deferred
 
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
 _core_quantised_weights = Deferred("popgen.generated.targets.core.quantised_weights")
 _onnx_quantisation = Deferred("popgen.generated.targets.onnx.quantisation")
 
@@ -86,15 +87,12 @@ def unsigned_static_conv(ir: Builder, x: Value, w: Value) -> list[Value] | None:
     if levels.dtype != DType.int8:
         return None
     if zero is None:
-        tensor8 = ir.tensor(128, DType.uint8)
-        moved = op.expand(ir, tensor8, scale.shape)
+        moved = _builtin_aten_tensors.full(ir, scale.shape, 128, DType.uint8)
     else:
         moved = unsigned(ir, zero)
-    operands = ir.node.inputs
-    unsigned9 = unsigned(ir, levels)
-    item = op.dequantize_linear(ir, unsigned9, scale, moved, axis=axis, block_size=block)
-    operands = rt.replaced(operands, 1, item)
-    return prelude.rebuilt(ir, operands, [DType.float32])
+    unsigned8 = unsigned(ir, levels)
+    dequantize_linear9 = op.dequantize_linear(ir, unsigned8, scale, moved, axis=axis, block_size=block)
+    return _onnx_quantisation.with_operand(ir, 1, dequantize_linear9)
 
 
 # rewrite(op.matmul, stage=STAGE, dtypes="float32")

@@ -279,15 +279,21 @@ def dynamic_conv(ir: Builder, x: Value, w: Value, b: Value | None, strides: list
     return [chosen_tensor]
 
 
+# The node, which is in float32, with one of its operands replaced.
+def with_operand(ir: Builder, position: int, operand: Value) -> list[Value] | None:
+    operands = ir.node.inputs
+    operands = rt.replaced(operands, position, operand)
+    return prelude.rebuilt(ir, operands, [DType.float32])
+
+
 # The node, with arithmetic in place of the `DequantizeLinear` that gives one of its operands.
 def with_operand_spelled_out(ir: Builder, position: int) -> list[Value] | None:
-    operands = ir.node.inputs
-    if rt.maker(rt.at(operands, position)) == "dequantize_linear":
-        operand1 = rt.at(operands, position).node.inputs[0]
-        operand2 = rt.at(operands, position).node.inputs[1]
-        operand3 = rt.at(operands, position).node.inputs[2]
-        operand4 = rt.at(operands, position).node.attributes.get("axis")
-        found = (operand1, operand2, operand3, operand4, rt.at(operands, position).node.attributes.get("block_size"))
+    if rt.maker(rt.at(ir.node.inputs, position)) == "dequantize_linear":
+        operand1 = rt.at(ir.node.inputs, position).node.inputs[0]
+        operand2 = rt.at(ir.node.inputs, position).node.inputs[1]
+        operand3 = rt.at(ir.node.inputs, position).node.inputs[2]
+        operand4 = rt.at(ir.node.inputs, position).node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, rt.at(ir.node.inputs, position).node.attributes.get("block_size"))
     else:
         found = None
     if found is None:
@@ -298,9 +304,8 @@ def with_operand_spelled_out(ir: Builder, position: int) -> list[Value] | None:
     zero = parts[2]
     axis = parts[3]
     block = parts[4]
-    item = dequantised_by_arithmetic(ir, levels, scale, zero, axis, block)
-    operands = rt.replaced(operands, position, item)
-    return prelude.rebuilt(ir, operands, [DType.float32])
+    dequantised_by_arithmetic6 = dequantised_by_arithmetic(ir, levels, scale, zero, axis, block)
+    return with_operand(ir, position, dequantised_by_arithmetic6)
 
 
 # rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=2)
